@@ -46,7 +46,7 @@ bench: build ## Compare Reprise with its peers; takes ARGS
 	cd bench && go run . $(ARGS)
 
 chaos: build ## Break servers under load and check that nothing is lost; takes ARGS
-	go run ./chaos $(ARGS)
+	go run ./test/chaos $(ARGS)
 
 install: build ## Copy both binaries to PREFIX/bin (default /usr/local)
 	install -d '$(DESTDIR)$(PREFIX)/bin'

@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/pace"
+	"github.com/reprise-mq/reprise/internal/redrive/pace"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/workflows"
 )

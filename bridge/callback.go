@@ -10,8 +10,8 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/target"
 )
 
 type originalKey struct{}

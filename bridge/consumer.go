@@ -20,8 +20,8 @@ import (
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/host"
 	"github.com/reprise-mq/reprise/internal/intake"
+	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/source"
 	"github.com/reprise-mq/reprise/worker"
 )
 

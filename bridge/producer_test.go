@@ -11,14 +11,14 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/bridge"
-	"github.com/reprise-mq/reprise/internal/brokertest"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
+	"github.com/reprise-mq/reprise/internal/intake/send"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/send"
-	"github.com/reprise-mq/reprise/internal/stacktest"
-	"github.com/reprise-mq/reprise/internal/target"
-	"github.com/reprise-mq/reprise/internal/workertest"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
+	"github.com/reprise-mq/reprise/test/kit/workertest"
 	"github.com/reprise-mq/reprise/worker"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/target"
 )
 
 // Ending is how a message's retries ended. All but Succeeded are the reason that its dead letter would show.

@@ -8,9 +8,9 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/reprise-mq/reprise"
-	"github.com/reprise-mq/reprise/internal/enginetest"
-	"github.com/reprise-mq/reprise/internal/stacktest"
-	"github.com/reprise-mq/reprise/internal/workertest"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
+	"github.com/reprise-mq/reprise/test/kit/workertest"
 	"github.com/reprise-mq/reprise/worker"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise"
-	"github.com/reprise-mq/reprise/internal/brokertest"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/stacktest"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
 	"github.com/reprise-mq/reprise/worker"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/host"
+	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/source"
 )
 
 // Route says where a handler's messages come from and how they are retried. Only Name is required.

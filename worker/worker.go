@@ -18,10 +18,10 @@ import (
 	"go.temporal.io/sdk/contrib/envconfig"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/host"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/target"
 )
 
 // txConcurrency is lower than the usual default because each call holds a connection.

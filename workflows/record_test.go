@@ -17,11 +17,11 @@ import (
 	"go.temporal.io/api/temporalproto"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 	"github.com/reprise-mq/reprise/workflows"
 )
 

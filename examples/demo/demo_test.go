@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-mq/reprise/internal/program"
+	"github.com/reprise-mq/reprise/test/kit/program"
 )
 
 func TestTheDemoParksAnOrderThatItsPrintedCommandRedrives(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const guide = `
@@ -34,7 +34,7 @@ Or in the terminal:
 
 Ctrl-C stops everything. The data stays in {data}.`
 
-func (d *demo) printGuide(parked wire.DeadLetter) {
+func (d *demo) printGuide(parked view.DeadLetter) {
 	d.out.Println(strings.NewReplacer(
 		"{console}", d.consoleURL,
 		"{function}", d.functionURL,

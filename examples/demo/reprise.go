@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/program"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/test/kit/program"
 )
 
 const configuration = `# The demo writes this file at each start.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/reprise-mq/reprise/examples/function/orders"
-	"github.com/reprise-mq/reprise/internal/client"
+	"github.com/reprise-mq/reprise/internal/cli/client"
 	"github.com/reprise-mq/reprise/internal/localstack"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/reprise-mq/reprise/examples/function/orders"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -77,16 +77,16 @@ func (d *demo) narrate(delivery orders.Delivery) {
 }
 
 // tell sends the story's orders and returns the one that was parked.
-func (d *demo) tell(ctx context.Context) (wire.DeadLetter, error) {
+func (d *demo) tell(ctx context.Context) (view.DeadLetter, error) {
 	all := d.story.orders
 	d.out.Printf("\nSending %d orders to the topic %q. The function answers:", len(all), topic)
 	if err := d.send(ctx, all...); err != nil {
-		return wire.DeadLetter{}, err
+		return view.DeadLetter{}, err
 	}
 	mendable, stuck := all[:len(all)-1], all[len(all)-1]
-	var parked wire.DeadLetter
+	var parked view.DeadLetter
 	err := d.await(ctx, "the orders to be charged or parked", func() (bool, error) {
-		for letter, err := range d.api.DeadLetters(ctx, wire.Filter{Key: stuck.ID}, 1) {
+		for letter, err := range d.api.DeadLetters(ctx, view.Filter{Key: stuck.ID}, 1) {
 			if err != nil {
 				return false, err
 			}

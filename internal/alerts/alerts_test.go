@@ -18,13 +18,13 @@ import (
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/delivery"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 const interval = 200 * time.Millisecond
@@ -34,7 +34,7 @@ type receiver struct {
 	url      string
 	down     atomic.Bool
 	mu       sync.Mutex
-	requests [][]wire.Alert
+	requests [][]view.Alert
 }
 
 func newReceiver(t *testing.T) *receiver {
@@ -44,7 +44,7 @@ func newReceiver(t *testing.T) *receiver {
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}
-		var body struct{ Alerts []wire.Alert }
+		var body struct{ Alerts []view.Alert }
 		assert.NoError(t, json.NewDecoder(request.Body).Decode(&body))
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -121,13 +121,13 @@ func TestAnOutageSpendsNoRetriesAndRaisesOneAlert(t *testing.T) {
 	enginetest.Await(e, 0, `select count(*) from reprise.ledger`)
 	require.EqualValues(t, 600, delivered.Load())
 	enginetest.Await(e, true, `select bool_and(cleared_at is not null) from reprise.alerts`)
-	require.Equal(t, [][]string{{wire.AlertBreakerOpen}}, hook.kinds())
+	require.Equal(t, [][]string{{view.AlertBreakerOpen}}, hook.kinds())
 
 	// A lone message that gets the same answer is no outage.
 	e.Fail(orders, "bad", 1)
 	enginetest.Await(e, "exhausted", `select reason from reprise.dead_letters`)
 	awaitDelivered(e, 2)
-	require.Equal(t, [][]string{{wire.AlertBreakerOpen}, {wire.AlertNewCause}}, hook.kinds())
+	require.Equal(t, [][]string{{view.AlertBreakerOpen}, {view.AlertNewCause}}, hook.kinds())
 }
 
 // withoutWorkers is a route whose messages nothing attempts.
@@ -153,18 +153,18 @@ func TestHundredsOfNewCausesAreOneRequestThatOutlastsARestart(t *testing.T) {
 	enginetest.Await(e, 4, `select count(*) from reprise.alert_deliveries where error <> '' or not pending`)
 	stop()
 
-	list, err := e.Store.Alerts(t.Context(), "orders", wire.Page{Limit: 10})
+	list, err := e.Store.Alerts(t.Context(), "orders", view.Page{Limit: 10})
 	require.NoError(t, err)
 	require.Len(t, list.Items, 2)
 	require.Regexp(t, `^Route orders has 500 new causes: (no field \w\w \(2 parked\); ){3}and 497 more$`, list.Items[0].Summary)
 	require.Equal(t, "Route orders has parked 1000 messages in the last 5m", list.Items[1].Summary)
-	require.True(t, slices.ContainsFunc(list.Items, func(a wire.Alert) bool { return a.Error == "pager: HTTP 502" && a.DeliveredAt.IsZero() }))
+	require.True(t, slices.ContainsFunc(list.Items, func(a view.Alert) bool { return a.Error == "pager: HTTP 502" && a.DeliveredAt.IsZero() }))
 
 	broken.down.Store(false)
 	watch(t, e, config)
 	awaitDelivered(e, 2)
 	for _, hook := range []*receiver{sound, broken} {
-		require.Equal(t, [][]string{{wire.AlertSurge, wire.AlertNewCause}}, hook.kinds())
+		require.Equal(t, [][]string{{view.AlertSurge, view.AlertNewCause}}, hook.kinds())
 	}
 }
 
@@ -177,20 +177,20 @@ func TestAGrowingBacklogIsReportedWhileNoWorkerRuns(t *testing.T) {
 	awaitDelivered(e, 0)
 	e.Fail(orders, "more", 10)
 	awaitDelivered(e, 1)
-	require.Equal(t, [][]string{{wire.AlertBacklog}}, hook.kinds())
+	require.Equal(t, [][]string{{view.AlertBacklog}}, hook.kinds())
 }
 
 func TestAnAlertThatNoWebhookTakesIsGivenUp(t *testing.T) {
 	e, _ := withoutWorkers(t)
 	require.NoError(t, e.Store.CheckAlerts(t.Context(), time.Minute, []string{"removed"}, func(store.Survey) (store.Findings, error) {
-		return store.Findings{Raise: []store.NewAlert{{Alert: wire.Alert{Kind: wire.AlertSurge, Route: "orders"}}}}, nil
+		return store.Findings{Raise: []store.NewAlert{{Alert: view.Alert{Kind: view.AlertSurge, Route: "orders"}}}}, nil
 	}))
 	for _, step := range []struct {
 		patience time.Duration
 		want     string
 	}{{time.Hour, ""}, {0, "removed: gave up"}} {
 		require.NoError(t, e.Store.ExpireAlerts(t.Context(), step.patience, 0))
-		list, err := e.Store.Alerts(t.Context(), "", wire.Page{Limit: 1})
+		list, err := e.Store.Alerts(t.Context(), "", view.Page{Limit: 1})
 		require.NoError(t, err)
 		require.Equal(t, step.want, list.Items[0].Error)
 	}

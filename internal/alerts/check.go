@@ -7,7 +7,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/duration"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -36,7 +36,7 @@ func judge(config Config, survey store.Survey, causeText func(store.CauseCount) 
 	lastCauseAlert := map[string]time.Time{}
 	for _, known := range survey.Conditions {
 		c.known[known.ConditionKey] = known
-		if known.Kind == wire.AlertNewCause && known.Since.After(lastCauseAlert[known.Route]) {
+		if known.Kind == view.AlertNewCause && known.Since.After(lastCauseAlert[known.Route]) {
 			lastCauseAlert[known.Route] = known.Since
 		}
 	}
@@ -63,7 +63,7 @@ func judge(config Config, survey store.Survey, causeText func(store.CauseCount) 
 }
 
 func causeKey(count store.CauseCount) store.ConditionKey {
-	return store.ConditionKey{Kind: wire.AlertNewCause, Route: count.Route, CauseID: count.CauseID}
+	return store.ConditionKey{Kind: view.AlertNewCause, Route: count.Route, CauseID: count.CauseID}
 }
 
 // isNews notes that a condition holds, and reports whether it has yet to cause an alert.
@@ -74,20 +74,20 @@ func (c *check) isNews(key store.ConditionKey) bool {
 
 func (c *check) raise(key store.ConditionKey, count int64, summary string) {
 	c.findings.Raise = append(c.findings.Raise, store.NewAlert{
-		Alert: wire.Alert{Kind: key.Kind, Route: key.Route, Count: count, Summary: summary},
+		Alert: view.Alert{Kind: key.Kind, Route: key.Route, Count: count, Summary: summary},
 		About: []store.ConditionKey{key},
 	})
 }
 
 func (c *check) breaker(r store.RouteHealth) {
-	key := store.ConditionKey{Kind: wire.AlertBreakerOpen, Route: r.Name}
+	key := store.ConditionKey{Kind: view.AlertBreakerOpen, Route: r.Name}
 	if !c.config.Breaker.Disabled && r.Breaker != store.BreakerClosed && c.isNews(key) {
 		c.raise(key, r.Waiting, fmt.Sprintf("Route %s is held, with %d waiting, because its target is unreachable: %s", r.Name, r.Waiting, r.BreakerCause))
 	}
 }
 
 func (c *check) surge(r store.RouteHealth) {
-	key, limit := store.ConditionKey{Kind: wire.AlertSurge, Route: r.Name}, c.config.Surge
+	key, limit := store.ConditionKey{Kind: view.AlertSurge, Route: r.Name}, c.config.Surge
 	if !limit.Disabled && r.Surge >= int64(limit.Count) && c.isNews(key) {
 		c.raise(key, r.Surge, fmt.Sprintf("Route %s has parked %d messages in the last %s", r.Name, r.Surge, duration.Format(limit.Window)))
 	}
@@ -95,7 +95,7 @@ func (c *check) surge(r store.RouteHealth) {
 
 // backlog watches a large backlog for one window after another, until it has grown over one.
 func (c *check) backlog(r store.RouteHealth) {
-	key, limit := store.ConditionKey{Kind: wire.AlertBacklog, Route: r.Name}, c.config.Backlog
+	key, limit := store.ConditionKey{Kind: view.AlertBacklog, Route: r.Name}, c.config.Backlog
 	// The alert about an open breaker has said it already.
 	explained := r.Breaker == store.BreakerOpen && !c.config.Breaker.Disabled
 	if limit.Disabled || explained || r.Waiting < int64(limit.Count) || !c.isNews(key) {
@@ -116,7 +116,7 @@ func (c *check) backlog(r store.RouteHealth) {
 
 // newCauses raises one alert for all of them, which names the largest.
 func (c *check) newCauses(routeName string, causes []store.CauseCount) error {
-	alert := store.NewAlert{Alert: wire.Alert{Kind: wire.AlertNewCause, Route: routeName, CauseID: causes[0].CauseID}}
+	alert := store.NewAlert{Alert: view.Alert{Kind: view.AlertNewCause, Route: routeName, CauseID: causes[0].CauseID}}
 	var named []string
 	for i, count := range causes {
 		alert.About = append(alert.About, causeKey(count))
@@ -144,7 +144,7 @@ func (c *check) newCauses(routeName string, causes []store.CauseCount) error {
 // age notes that a known condition has gone or come back, and forgets one that has stayed away.
 func (c *check) age(known store.Condition) {
 	memory := quiet
-	if known.Kind == wire.AlertNewCause {
+	if known.Kind == view.AlertNewCause {
 		memory = causeQuiet
 	}
 	switch holds, gone := c.holds[known.ConditionKey], known.GoneAt != nil; {

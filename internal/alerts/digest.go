@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 var inert = strings.NewReplacer("@", "＠", "<", "‹", ">", "›", "](", "] (")
 
 // digest is one chat message: a line for each alert that fits, and a count of the others.
-func digest(alerts []wire.Alert, link string) string {
+func digest(alerts []view.Alert, link string) string {
 	// A DingTalk or Feishu robot can require a keyword, and "Reprise" is in every message.
 	const line, others = "[Reprise] %s\n", "… and %d more: see `reprise alerts`\n"
 	var text strings.Builder

@@ -22,7 +22,7 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -40,7 +40,7 @@ var httpClient = &http.Client{
 type genericPayload struct {
 	Text       string       `json:"text"`
 	ConsoleURL string       `json:"console_url,omitempty"`
-	Alerts     []wire.Alert `json:"alerts"`
+	Alerts     []view.Alert `json:"alerts"`
 }
 
 type slackPayload struct {
@@ -68,7 +68,7 @@ type feishuPayload struct {
 }
 
 // send makes one request. Its error holds neither the URL nor the secret.
-func (w Webhook) send(ctx context.Context, alerts []wire.Alert, link string) error {
+func (w Webhook) send(ctx context.Context, alerts []view.Alert, link string) error {
 	address, err := url.Parse(w.URL)
 	if err != nil {
 		return errors.New("the URL cannot be read")
@@ -97,7 +97,7 @@ func redact(text string, address *url.URL, secret string) string {
 	return text
 }
 
-func (w Webhook) post(ctx context.Context, alerts []wire.Alert, link string) error {
+func (w Webhook) post(ctx context.Context, alerts []view.Alert, link string) error {
 	request, err := w.request(ctx, alerts, link, time.Now())
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (w Webhook) post(ctx context.Context, alerts []wire.Alert, link string) err
 	return w.Format.verdict(response.StatusCode, answer)
 }
 
-func (w Webhook) request(ctx context.Context, alerts []wire.Alert, link string, now time.Time) (*http.Request, error) {
+func (w Webhook) request(ctx context.Context, alerts []view.Alert, link string, now time.Time) (*http.Request, error) {
 	text := digest(alerts, link)
 	var payload any
 	switch w.Format {

@@ -13,14 +13,14 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 func requestOf(t *testing.T, w Webhook, now time.Time, summary string) (*http.Request, string) {
 	t.Helper()
 	w.URL = "http://127.0.0.1/hook?access_token=abc"
 	require.NoError(t, w.Validate())
-	request, err := w.request(t.Context(), []wire.Alert{{ID: 7, Kind: wire.AlertSurge, Route: "orders", Summary: summary, At: now.UTC()}}, "", now)
+	request, err := w.request(t.Context(), []view.Alert{{ID: 7, Kind: view.AlertSurge, Route: "orders", Summary: summary, At: now.UTC()}}, "", now)
 	require.NoError(t, err)
 	body, err := io.ReadAll(request.Body)
 	require.NoError(t, err)
@@ -52,7 +52,7 @@ func TestEachServiceGetsItsFormatAndSignature(t *testing.T) {
 }
 
 func TestAnErrorCannotMentionAnyone(t *testing.T) {
-	text := digest([]wire.Alert{{Summary: `<!channel> @all <at user_id="all"></at> <@U1> [pay here](http://127.0.0.1/)`}}, "")
+	text := digest([]view.Alert{{Summary: `<!channel> @all <at user_id="all"></at> <@U1> [pay here](http://127.0.0.1/)`}}, "")
 	require.False(t, strings.ContainsAny(text, "<>@"), text)
 	require.NotContains(t, text, "](")
 }
@@ -60,7 +60,7 @@ func TestAnErrorCannotMentionAnyone(t *testing.T) {
 func TestManyAlertsFitOneChatMessage(t *testing.T) {
 	link := "http://127.0.0.1/" + strings.Repeat("x", maxLinkBytes-17)
 	for _, length := range []int{1, 50, 5000} {
-		text := digest(slices.Repeat([]wire.Alert{{Summary: strings.Repeat("超<", length)}}, maxPerRequest), link)
+		text := digest(slices.Repeat([]view.Alert{{Summary: strings.Repeat("超<", length)}}, maxPerRequest), link)
 		require.LessOrEqual(t, len(text), 2048)
 		require.True(t, utf8.ValidString(text))
 		require.Regexp(t, `^\[Reprise\] 超(?s:.*)and \d+ more.*\n`+link+`$`, text)
@@ -93,7 +93,7 @@ func TestOnlyAServicesOwnYesCountsAsDelivered(t *testing.T) {
 			_, _ = io.WriteString(w, test.answer)
 		}))
 		webhook := Webhook{Format: test.format, URL: server.URL + "/hook/" + token}
-		if err := webhook.send(t.Context(), []wire.Alert{{}}, ""); test.want == "" {
+		if err := webhook.send(t.Context(), []view.Alert{{}}, ""); test.want == "" {
 			require.NoError(t, err, test.answer)
 		} else {
 			require.EqualError(t, err, test.want)
@@ -105,7 +105,7 @@ func TestOnlyAServicesOwnYesCountsAsDelivered(t *testing.T) {
 func TestABrokenConnectionDoesNotRevealTheURL(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer server.Close()
-	err := Webhook{Format: DingTalk, URL: server.URL + "/robot/send?access_token=abc", Secret: "demo"}.send(t.Context(), []wire.Alert{{}}, "")
+	err := Webhook{Format: DingTalk, URL: server.URL + "/robot/send?access_token=abc", Secret: "demo"}.send(t.Context(), []view.Alert{{}}, "")
 	require.EqualError(t, err, "EOF")
 }
 

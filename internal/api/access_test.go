@@ -10,8 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise/internal/api"
-	"github.com/reprise-mq/reprise/internal/enginetest"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 func token(role wire.Role) api.Token {
@@ -51,7 +52,7 @@ func TestEveryEndpointNeedsATokenWithItsRole(t *testing.T) {
 
 	d.add(seed{id: "A"})
 	operator := bearer(wire.RoleOperate).with(wire.ActorHeader, "someone-else").with("Host", "reprise.example")
-	as[wire.BulkResult](operator.post(deadLetters+"/discard", `{"all": true, "reason": "test"}`))
+	as[view.BulkResult](operator.post(deadLetters+"/discard", `{"all": true, "reason": "test"}`))
 	require.Equal(t, []string{"operate-token discard test"}, trail(operator.message("A").Audit))
 	require.Equal(t, wire.Identity{Actor: "ingest-token", Roles: []wire.Role{wire.RoleIngest}, Tokens: true}, as[wire.Identity](bearer(wire.RoleIngest).get("/v1/whoami")))
 	require.Equal(t, http.StatusOK, d.get("/readyz").status)
@@ -68,12 +69,12 @@ func TestAnotherWebSiteCannotUseALocalService(t *testing.T) {
 	d.with("Host", "rebound.example").with("Sec-Fetch-Site", "same-origin").get(deadLetters).refused(http.StatusForbidden, "rebound.example")
 
 	page := d.with("Host", "localhost:8080").with("Sec-Fetch-Site", "same-origin").get(deadLetters)
-	require.Len(t, as[wire.DeadLetters](page).Items, 1)
+	require.Len(t, as[view.DeadLetters](page).Items, 1)
 	require.Contains(t, page.header.Get("Content-Security-Policy"), "frame-ancestors 'none'")
 	require.Equal(t, "nosniff", page.header.Get("X-Content-Type-Options"))
 
 	curl := d.with("Content-Type", "application/x-www-form-urlencoded").with(wire.ActorHeader, "%E5%80%BC%E7%8F%AD")
-	require.EqualValues(t, 1, as[wire.BulkResult](curl.post(discard, everything)).Changed)
+	require.EqualValues(t, 1, as[view.BulkResult](curl.post(discard, everything)).Changed)
 	require.Equal(t, "值班", d.message("A").Audit[0].Actor)
 }
 

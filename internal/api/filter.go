@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // FilterQuery is a filter in a query string, for an operation's input to embed.
 // huma takes any field called Body for the request's body, so a second one makes
 // that name ambiguous, which hides both, and BodyText stands in.
 type FilterQuery struct {
-	wire.Filter
+	view.Filter
 	SecondBody
 	BodyText string `query:"body" maxLength:"4096" doc:"Text in the body, in any case."`
 }
@@ -22,13 +22,13 @@ type FilterQuery struct {
 // SecondBody is explained at FilterQuery.
 type SecondBody struct{ Body struct{} }
 
-func (q FilterQuery) whole() wire.Filter {
+func (q FilterQuery) whole() view.Filter {
 	q.Filter.Body = q.BodyText
 	return q.Filter
 }
 
 // filter checks a filter for what its schema cannot express.
-func (s *Server) filter(ctx context.Context, f wire.Filter) (store.Filter, error) {
+func (s *Server) filter(ctx context.Context, f view.Filter) (store.Filter, error) {
 	switch {
 	case f.IDs != nil && len(f.IDs) == 0, slices.Contains(f.IDs, ""):
 		return store.Filter{}, problem(http.StatusUnprocessableEntity, "ids is empty or has an empty ID: name a message, or leave ids out")
@@ -41,7 +41,7 @@ func (s *Server) filter(ctx context.Context, f wire.Filter) (store.Filter, error
 }
 
 // selection is filter for a change, which touches everything only if told to.
-func (s *Server) selection(ctx context.Context, f wire.Filter, all bool) (store.Filter, error) {
+func (s *Server) selection(ctx context.Context, f view.Filter, all bool) (store.Filter, error) {
 	checked, err := s.filter(ctx, f)
 	if err == nil && f.IsEmpty() && !all {
 		err = problem(http.StatusUnprocessableEntity, `the filter is empty, which selects every message: narrow it, or set "all" to true`)

@@ -7,12 +7,13 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
 type listInput struct {
 	FilterQuery
-	wire.Page
+	view.Page
 }
 
 type causesInput struct {
@@ -25,7 +26,7 @@ type auditInput struct {
 	Actor  string `query:"actor"`
 	Action string `query:"action"`
 	Job    int64  `query:"job"`
-	wire.Page
+	view.Page
 }
 
 func (s *Server) registerFind() {
@@ -37,7 +38,7 @@ func (s *Server) registerFind() {
 	register(s, wire.RoleRead, huma.Operation{OperationID: "list-audit", Method: http.MethodGet, Path: "/audit", Summary: "Read the audit trail"}, s.listAudit)
 }
 
-func (s *Server) listDeadLetters(ctx context.Context, in *listInput) (*reply[wire.DeadLetters], error) {
+func (s *Server) listDeadLetters(ctx context.Context, in *listInput) (*reply[view.DeadLetters], error) {
 	f, err := s.filter(ctx, in.whole())
 	if err != nil {
 		return nil, err
@@ -58,7 +59,7 @@ func (s *Server) countDeadLetters(ctx context.Context, in *FilterQuery) (*reply[
 	return respond(wire.Count{Count: n}, err)
 }
 
-func (s *Server) listCauses(ctx context.Context, in *causesInput) (*reply[wire.Causes], error) {
+func (s *Server) listCauses(ctx context.Context, in *causesInput) (*reply[view.Causes], error) {
 	f, err := s.filter(ctx, in.whole())
 	if err != nil {
 		return nil, err
@@ -67,21 +68,21 @@ func (s *Server) listCauses(ctx context.Context, in *causesInput) (*reply[wire.C
 }
 
 // checkWaiting refuses the parts of a filter that no waiting message has.
-func checkWaiting(f wire.Filter) error {
+func checkWaiting(f view.Filter) error {
 	if f.State != "" || f.Reason != "" {
 		return problem(http.StatusUnprocessableEntity, "only dead letters have a state and a reason: leave them out of a filter on retries")
 	}
 	return nil
 }
 
-func (s *Server) waitingFilter(ctx context.Context, f wire.Filter) (store.Filter, error) {
+func (s *Server) waitingFilter(ctx context.Context, f view.Filter) (store.Filter, error) {
 	if err := checkWaiting(f); err != nil {
 		return store.Filter{}, err
 	}
 	return s.filter(ctx, f)
 }
 
-func (s *Server) listRetries(ctx context.Context, in *listInput) (*reply[wire.Retries], error) {
+func (s *Server) listRetries(ctx context.Context, in *listInput) (*reply[view.Retries], error) {
 	f, err := s.waitingFilter(ctx, in.whole())
 	if err != nil {
 		return nil, err
@@ -102,7 +103,7 @@ func (s *Server) countRetries(ctx context.Context, in *FilterQuery) (*reply[wire
 	return respond(wire.Count{Count: n}, err)
 }
 
-func (s *Server) listAudit(ctx context.Context, in *auditInput) (*reply[wire.Audit], error) {
+func (s *Server) listAudit(ctx context.Context, in *auditInput) (*reply[view.Audit], error) {
 	if err := s.checkRoute(ctx, in.Route); err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/cause"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 func TestEveryFilterSelectsDeadLettersAndRetriesAlike(t *testing.T) {
@@ -30,32 +30,32 @@ func TestEveryFilterSelectsDeadLettersAndRetriesAlike(t *testing.T) {
 			seed{waiting: waiting, id: "1", topic: long, tag: long, keys: []string{long}, err: "ÉCHEC", after: 3 * time.Hour},
 		)
 		for _, c := range []struct {
-			filter wire.Filter
+			filter view.Filter
 			want   string
 		}{
-			{wire.Filter{}, "1 007 B A"},
-			{wire.Filter{Route: "billing"}, "007"},
-			{wire.Filter{Topic: "paid"}, "B A"},
-			{wire.Filter{Topic: long, Tag: long}, "1"},
-			{wire.Filter{Key: long}, "1"},
-			{wire.Filter{Topic: "paid", Tag: "eu"}, "A"},
-			{wire.Filter{Key: "k2"}, "B A"},
-			{wire.Filter{Key: "k2", Route: "billing"}, ""},
-			{wire.Filter{Key: "k"}, ""},
-			{wire.Filter{IDs: wire.IDs{"2", "007", "none", "B"}}, "007 B"},
-			{wire.Filter{IDs: wire.IDs{"1"}}, "A"},
-			{wire.Filter{MessageID: "1"}, "1"},
-			{wire.Filter{Properties: []string{"biz=a=b"}}, "B A"},
-			{wire.Filter{Properties: []string{"biz=a=b", "n=1"}}, "A"},
-			{wire.Filter{Cause: "Timeout after <n>"}, "B A"},
-			{wire.Filter{Cause: cause.ID("ÉCHEC"), Route: "orders"}, "1"},
-			{wire.Filter{Error: "TIMEOUT AFTER 31"}, "B"},
-			{wire.Filter{Error: "échec"}, "1"},
-			{wire.Filter{Error: "不足"}, "007"},
-			{wire.Filter{Error: "%"}, "007"},
-			{wire.Filter{Error: "' or '' = '\x00"}, ""},
-			{wire.Filter{Body: "needle"}, "007"},
-			{wire.Filter{Since: noon.Add(time.Hour), Until: noon.Add(3 * time.Hour)}, "007 B"},
+			{view.Filter{}, "1 007 B A"},
+			{view.Filter{Route: "billing"}, "007"},
+			{view.Filter{Topic: "paid"}, "B A"},
+			{view.Filter{Topic: long, Tag: long}, "1"},
+			{view.Filter{Key: long}, "1"},
+			{view.Filter{Topic: "paid", Tag: "eu"}, "A"},
+			{view.Filter{Key: "k2"}, "B A"},
+			{view.Filter{Key: "k2", Route: "billing"}, ""},
+			{view.Filter{Key: "k"}, ""},
+			{view.Filter{IDs: view.IDs{"2", "007", "none", "B"}}, "007 B"},
+			{view.Filter{IDs: view.IDs{"1"}}, "A"},
+			{view.Filter{MessageID: "1"}, "1"},
+			{view.Filter{Properties: []string{"biz=a=b"}}, "B A"},
+			{view.Filter{Properties: []string{"biz=a=b", "n=1"}}, "A"},
+			{view.Filter{Cause: "Timeout after <n>"}, "B A"},
+			{view.Filter{Cause: cause.ID("ÉCHEC"), Route: "orders"}, "1"},
+			{view.Filter{Error: "TIMEOUT AFTER 31"}, "B"},
+			{view.Filter{Error: "échec"}, "1"},
+			{view.Filter{Error: "不足"}, "007"},
+			{view.Filter{Error: "%"}, "007"},
+			{view.Filter{Error: "' or '' = '\x00"}, ""},
+			{view.Filter{Body: "needle"}, "007"},
+			{view.Filter{Since: noon.Add(time.Hour), Until: noon.Add(3 * time.Hour)}, "007 B"},
 		} {
 			require.Equal(t, c.want, strings.Join(d.found(path, c.filter), " "), "%s %.200v", path, c.filter)
 		}
@@ -78,7 +78,7 @@ func TestBodySearchTakesTextLiterallyInAnyCase(t *testing.T) {
 		"CAFÉ": "accents", "москва": "accents", "é м": "accents", "%": "symbols", "_": "symbols", "5_%": "", "(A.B)": "symbols",
 		`\344m`: "symbols", "344m": "symbols", "344marker": "", "the end": "deep",
 	} {
-		require.Equal(t, want, strings.Join(d.found(deadLetters, wire.Filter{Body: text}), " "), "%q", text)
+		require.Equal(t, want, strings.Join(d.found(deadLetters, view.Filter{Body: text}), " "), "%q", text)
 	}
 }
 
@@ -92,12 +92,12 @@ func TestCausesGroupLikeFailures(t *testing.T) {
 	)
 	// The first is answered from the kept counts, and the second from the rows.
 	for _, query := range []string{"?limit=1", "?limit=1&topic=paid"} {
-		causes := as[wire.Causes](d.get(deadLetters + "/causes" + query))
+		causes := as[view.Causes](d.get(deadLetters + "/causes" + query))
 		require.EqualValues(t, 2, causes.Total)
 		require.Len(t, causes.Items, 1)
 		got := causes.Items[0]
 		got.FirstSeen, got.LastSeen = got.FirstSeen.UTC(), got.LastSeen.UTC()
-		require.Equal(t, wire.Cause{
+		require.Equal(t, view.Cause{
 			ID: cause.ID("order <n> timed out"), Cause: "order <n> timed out", Route: "orders", Count: 2,
 			FirstSeen: noon, LastSeen: noon.Add(time.Hour), SampleID: 2, SampleError: "order 12 timed out",
 		}, got)
@@ -126,7 +126,7 @@ func TestAMessageShowsItsAttemptsBodyAndWorkflow(t *testing.T) {
 
 	m := d.message("a/b")
 	require.Equal(t, "http://127.0.0.1:8233/namespaces/default/workflows/orders%2Fa%2Fb", m.WorkflowURL)
-	require.Equal(t, wire.StateParked, m.State)
+	require.Equal(t, view.StateParked, m.State)
 	require.Len(t, m.History, 1)
 	require.Equal(t, "boom", m.History[0].Error)
 	require.True(t, m.Cut)
@@ -136,8 +136,8 @@ func TestAMessageShowsItsAttemptsBodyAndWorkflow(t *testing.T) {
 	require.Equal(t, "application/octet-stream", download.header.Get("Content-Type"))
 
 	d.get("/v1/messages/twice").refused(http.StatusConflict, "[2 3]")
-	m = as[wire.Message](d.get("/v1/messages/twice?route=orders"))
-	require.Equal(t, wire.StateWaiting, m.State)
+	m = as[view.Message](d.get("/v1/messages/twice?route=orders"))
+	require.Equal(t, view.StateWaiting, m.State)
 	require.Equal(t, []byte("\xff\x00"), m.Base64)
 	require.True(t, m.DueAt.After(time.Now()))
 	d.get("/v1/messages/99").refused(http.StatusNotFound, "no message")
@@ -156,21 +156,21 @@ func TestTwelveFailuresAreFoundAmongSevenHundredThousand(t *testing.T) {
 		select n, 1, 'orders', 'exhausted', substr(md5(why), 1, 12), why, why
 		from generate_series(1, $1::int) n, lateral (select case when n % 60000 = 1 then 'ledger is sealed' else 'timeout' end) w (why)`, total)
 
-	for _, f := range []wire.Filter{{Error: "Sealed"}, {Key: "vip"}, {Body: "退款"}} {
+	for _, f := range []view.Filter{{Error: "Sealed"}, {Key: "vip"}, {Body: "退款"}} {
 		rare := d.listed(deadLetters, f, "50")
 		require.Len(t, rare, 12)
 		require.Equal(t, "M1", rare[11].MessageID)
 	}
-	require.EqualValues(t, total, d.count(deadLetters, wire.Filter{}))
-	require.EqualValues(t, total-12, d.count(deadLetters, wire.Filter{Error: "timeout"}))
-	causes := as[wire.Causes](d.get(deadLetters + "/causes")).Items
+	require.EqualValues(t, total, d.count(deadLetters, view.Filter{}))
+	require.EqualValues(t, total-12, d.count(deadLetters, view.Filter{Error: "timeout"}))
+	causes := as[view.Causes](d.get(deadLetters + "/causes")).Items
 	require.Equal(t, []int64{total - 12, 12}, []int64{causes[0].Count, causes[1].Count})
 
 	require.Equal(t, 12, d.exportedLines("?key=vip"))
 	require.Equal(t, total, d.exportedLines(""))
 
 	want := int64(total)
-	for page := (wire.Page{Limit: 10_000}); want > 0; {
+	for page := (view.Page{Limit: 10_000}); want > 0; {
 		list, err := d.store.DeadLetters(t.Context(), store.Filter{}, page)
 		require.NoError(t, err)
 		for _, item := range list.Items {

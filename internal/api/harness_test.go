@@ -15,11 +15,12 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/api"
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/enginetest"
-	"github.com/reprise-mq/reprise/internal/jobs"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 // noon is when seeded messages were parked, unless they say otherwise.
@@ -101,14 +102,14 @@ func (a answer) refused(status int, because string) {
 }
 
 // listed pages through a list of messages.
-func (c client) listed(path string, f wire.Filter, limit string) []wire.Summary {
+func (c client) listed(path string, f view.Filter, limit string) []view.Summary {
 	c.t.Helper()
-	var all []wire.Summary
+	var all []view.Summary
 	query := f.Query()
 	query.Set("limit", limit)
 	for {
 		page := as[struct {
-			Items []wire.Summary
+			Items []view.Summary
 			Next  string
 		}](c.get(path + "?" + query.Encode()))
 		if all = append(all, page.Items...); page.Next == "" {
@@ -119,7 +120,7 @@ func (c client) listed(path string, f wire.Filter, limit string) []wire.Summary 
 }
 
 // found is the message IDs in a list, which its count must agree with.
-func (c client) found(path string, f wire.Filter) []string {
+func (c client) found(path string, f view.Filter) []string {
 	c.t.Helper()
 	var ids []string
 	for _, m := range c.listed(path, f, "5") {
@@ -129,14 +130,14 @@ func (c client) found(path string, f wire.Filter) []string {
 	return ids
 }
 
-func (c client) count(path string, f wire.Filter) int64 {
+func (c client) count(path string, f view.Filter) int64 {
 	c.t.Helper()
 	return as[wire.Count](c.get(path + "/count?" + f.Query().Encode())).Count
 }
 
-func (c client) message(id string) wire.Message {
+func (c client) message(id string) view.Message {
 	c.t.Helper()
-	return as[wire.Message](c.get("/v1/messages/" + url.PathEscape(id)))
+	return as[view.Message](c.get("/v1/messages/" + url.PathEscape(id)))
 }
 
 // await polls on the test's own goroutine, so that the condition may fail the test.
@@ -164,7 +165,7 @@ func newDLQ(t *testing.T, tokens ...api.Token) dlq {
 	e := enginetest.New(t)
 	e.Add(route.Spec{Name: "orders"}, nil)
 	e.Add(route.Spec{Name: "billing"}, nil)
-	return dlq{serve(t, api.Options{Engine: e.Engine, Jobs: jobs.New(e.Engine), Tokens: tokens}), e.Store, e.DB}
+	return dlq{serve(t, api.Options{Engine: e.Engine, Jobs: redrive.New(e.Engine), Tokens: tokens}), e.Store, e.DB}
 }
 
 func (d dlq) exec(sql string, args ...any) {

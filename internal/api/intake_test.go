@@ -13,10 +13,11 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/api"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/stacktest"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
 const intakePath = "/v1/routes/orders/messages"
@@ -44,7 +45,7 @@ func TestIntakeStoresEachMessageOnceAndExactly(t *testing.T) {
 	require.NoError(t, err)
 	again := io.MultiReader(strings.NewReader("\uFEFF" + strings.ReplaceAll(string(saved), "\n", "\r\n") + "\r\n"))
 	require.Equal(t, 3, as[wire.IntakeResult](d.send(http.MethodPost, intakePath, again)).Duplicates)
-	require.EqualValues(t, 3, d.count(retries, wire.Filter{}))
+	require.EqualValues(t, 3, d.count(retries, view.Filter{}))
 }
 
 func TestIntakeNamesTheBadMessageAndStoresNothing(t *testing.T) {
@@ -78,7 +79,7 @@ func TestIntakeNamesTheBadMessageAndStoresNothing(t *testing.T) {
 	endless := io.MultiReader(strings.NewReader(`{"messages": [{"id": "A"}`), strings.NewReader(strings.Repeat(" ", wire.MaxRequestBytes)))
 	d.send(http.MethodPost, intakePath, endless).refused(http.StatusRequestEntityTooLarge, "64 MiB")
 	d.post("/v1/routes/order/messages", after(`{"id": "B"}`)).refused(http.StatusNotFound, `no route "order"`)
-	require.Zero(t, d.count(retries, wire.Filter{}))
+	require.Zero(t, d.count(retries, view.Filter{}))
 }
 
 func TestIntakeSaysWhenPostgresIsDownAndRecovers(t *testing.T) {
@@ -104,5 +105,5 @@ func TestIntakeSaysWhenPostgresIsDownAndRecovers(t *testing.T) {
 	stack.Resume(stacktest.Postgres)
 	await(t, func() bool { return c.post(intakePath, during).status == http.StatusAccepted })
 	await(t, func() bool { return c.get(retries).status == http.StatusOK })
-	require.Equal(t, []string{"during", "before"}, c.found(retries, wire.Filter{}))
+	require.Equal(t, []string{"during", "before"}, c.found(retries, view.Filter{}))
 }

@@ -7,9 +7,10 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/reprise-mq/reprise/internal/jobs"
-	"github.com/reprise-mq/reprise/internal/pace"
+	"github.com/reprise-mq/reprise/internal/redrive"
+	"github.com/reprise-mq/reprise/internal/redrive/pace"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -20,13 +21,13 @@ type JobPath struct {
 
 type jobsInput struct {
 	State string `query:"state" enum:"preview,canary,running,paused,stopped,cancelled,finished"`
-	wire.Page
+	view.Page
 }
 
 type jobResultsInput struct {
 	JobPath
 	Result string `query:"result" enum:"pending,running,resolved,handed_back,failed,skipped"`
-	wire.Page
+	view.Page
 }
 
 type steerInput struct {
@@ -38,7 +39,7 @@ func (s *Server) registerJobs() {
 	register(s, wire.RoleOperate, huma.Operation{OperationID: "create-job", Method: http.MethodPost, Path: "/jobs",
 		Summary: "Select dead letters for a redrive job", DefaultStatus: http.StatusCreated}, s.createJob)
 	register(s, wire.RoleRead, huma.Operation{OperationID: "list-jobs", Method: http.MethodGet, Path: "/jobs", Summary: "List redrive jobs"},
-		func(ctx context.Context, in *jobsInput) (*reply[wire.Jobs], error) {
+		func(ctx context.Context, in *jobsInput) (*reply[view.Jobs], error) {
 			list, err := s.store.Jobs(ctx, in.State, in.Page)
 			for i, job := range list.Items {
 				list.Items[i].WorkflowURL = s.workflowURL(job.WorkflowID)
@@ -46,10 +47,10 @@ func (s *Server) registerJobs() {
 			return respond(list, err)
 		})
 	register(s, wire.RoleRead, huma.Operation{OperationID: "get-job", Method: http.MethodGet, Path: "/jobs/{id}", Summary: "Show a job's progress"},
-		func(ctx context.Context, in *JobPath) (*reply[wire.Job], error) { return s.job(ctx, in.ID) })
+		func(ctx context.Context, in *JobPath) (*reply[view.Job], error) { return s.job(ctx, in.ID) })
 	register(s, wire.RoleRead, huma.Operation{OperationID: "list-job-results", Method: http.MethodGet, Path: "/jobs/{id}/results",
 		Summary: "List what became of a job's messages"},
-		func(ctx context.Context, in *jobResultsInput) (*reply[wire.JobResults], error) {
+		func(ctx context.Context, in *jobResultsInput) (*reply[view.JobResults], error) {
 			return respond(s.store.JobResults(ctx, in.ID, in.Result, in.Page))
 		})
 	s.registerSteering(store.StartJob, "Start a previewed job")
@@ -60,7 +61,7 @@ func (s *Server) registerJobs() {
 
 func (s *Server) registerSteering(action store.JobAction, summary string) {
 	op := huma.Operation{OperationID: string(action) + "-job", Method: http.MethodPost, Path: "/jobs/{id}/" + string(action), Summary: summary}
-	register(s, wire.RoleOperate, op, func(ctx context.Context, in *steerInput) (*reply[wire.Job], error) {
+	register(s, wire.RoleOperate, op, func(ctx context.Context, in *steerInput) (*reply[view.Job], error) {
 		if err := s.options.Jobs.Steer(ctx, in.ID, action, change(ctx, reasonOf(in.Body))); err != nil {
 			return nil, err
 		}
@@ -68,12 +69,12 @@ func (s *Server) registerSteering(action store.JobAction, summary string) {
 	})
 }
 
-func (s *Server) createJob(ctx context.Context, in *struct{ Body wire.JobRequest }) (*reply[wire.Job], error) {
+func (s *Server) createJob(ctx context.Context, in *struct{ Body wire.JobRequest }) (*reply[view.Job], error) {
 	request := in.Body
-	if err := jobs.CheckRate(request.Rate); err != nil {
+	if err := redrive.CheckRate(request.Rate); err != nil {
 		return nil, problem(http.StatusUnprocessableEntity, "%v, or 0 for no limit", err)
 	}
-	if err := checkState(request.Filter, wire.StateParked); err != nil {
+	if err := checkState(request.Filter, view.StateParked); err != nil {
 		return nil, err
 	}
 	filter, err := s.selection(ctx, request.Filter, request.All)
@@ -88,7 +89,7 @@ func (s *Server) createJob(ctx context.Context, in *struct{ Body wire.JobRequest
 	return s.job(ctx, id)
 }
 
-func jobOptions(given wire.JobOptions) pace.Options {
+func jobOptions(given view.JobOptions) pace.Options {
 	options := pace.Defaults()
 	options.Rate, options.NewRound = given.Rate, given.NewRound
 	if given.Canary != nil {
@@ -103,7 +104,7 @@ func jobOptions(given wire.JobOptions) pace.Options {
 	return options
 }
 
-func (s *Server) job(ctx context.Context, id int64) (*reply[wire.Job], error) {
+func (s *Server) job(ctx context.Context, id int64) (*reply[view.Job], error) {
 	job, err := s.store.Job(ctx, id)
 	job.WorkflowURL = s.workflowURL(job.WorkflowID)
 	return respond(job, err)

@@ -13,11 +13,12 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/api"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/target"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 // live is a server whose route, orders, makes attempts: one retry after an hour,
@@ -50,7 +51,7 @@ func (l *live) delivered() []string {
 	return slices.Clone(l.bodies)
 }
 
-func (l *live) awaitState(id, state string) (m wire.Message) {
+func (l *live) awaitState(id, state string) (m view.Message) {
 	l.t.Helper()
 	await(l.t, func() bool {
 		m = l.message(id)
@@ -63,8 +64,8 @@ func TestOfTwoOperatorsEditsExactlyOneRuns(t *testing.T) {
 	t.Parallel()
 	l := newLive(t)
 	as[wire.IntakeResult](l.post(intakePath, `{"messages": [{"id": "A", "body": "broken"}]}`))
-	as[wire.BulkResult](l.post(retries+"/now", `{"all": true}`))
-	seen := l.awaitState("A", wire.StateParked)
+	as[view.BulkResult](l.post(retries+"/now", `{"all": true}`))
+	seen := l.awaitState("A", view.StateParked)
 
 	var (
 		racing    sync.WaitGroup
@@ -82,7 +83,7 @@ func TestOfTwoOperatorsEditsExactlyOneRuns(t *testing.T) {
 	require.NotEqual(t, -1, won)
 	answers[1-won].refused(http.StatusConflict, "has changed")
 
-	m := l.awaitState("A", wire.StateResolved)
+	m := l.awaitState("A", view.StateResolved)
 	winner := operators[won]
 	require.Equal(t, []string{"broken", "fixed by " + winner}, l.delivered())
 	require.Equal(t, "broken", string(l.get("/v1/messages/A/body?revision=1").body))
@@ -93,35 +94,35 @@ func TestOfTwoOperatorsEditsExactlyOneRuns(t *testing.T) {
 
 	require.NoError(t, l.engine.Store.ExpireHistory(t.Context(), 0, 0))
 	require.Zero(t, enginetest.Value[int](l.engine, `select count(*) from reprise.revisions`), "the original goes when the message does")
-	require.Zero(t, l.count(deadLetters, wire.Filter{State: wire.AnyState}))
+	require.Zero(t, l.count(deadLetters, view.Filter{State: view.AnyState}))
 }
 
 func TestARestoredMessageAnswersSignalsAgain(t *testing.T) {
 	t.Parallel()
 	l := newLive(t)
 	as[wire.IntakeResult](l.post(intakePath, `{"messages": [{"id": "A", "body": "sound"}]}`))
-	l.awaitState("A", wire.StateWaiting)
+	l.awaitState("A", view.StateWaiting)
 	for _, step := range []string{retries + "/park", deadLetters + "/discard", deadLetters + "/restore"} {
-		require.EqualValues(t, 1, as[wire.BulkResult](l.post(step, `{"all": true, "reason": "test"}`)).Changed)
+		require.EqualValues(t, 1, as[view.BulkResult](l.post(step, `{"all": true, "reason": "test"}`)).Changed)
 	}
 	enginetest.Await(l.engine, 1, `select count(*) from reprise.dead_letters d join reprise.cohorts c on c.id = d.cohort where c.started`)
 	require.NoError(t, l.engine.Temporal.SignalWorkflow(t.Context(), l.message("A").WorkflowID, "", "redrive", nil))
-	require.Len(t, l.awaitState("A", wire.StateResolved).Audit, 4)
+	require.Len(t, l.awaitState("A", view.StateResolved).Audit, 4)
 	require.Equal(t, []string{"sound"}, l.delivered())
 }
 
 func TestAPausedRouteAcceptsButDoesNotAttempt(t *testing.T) {
 	t.Parallel()
 	l := newLive(t)
-	require.True(t, as[wire.Route](l.post("/v1/routes/orders/pause", wire.Why{Reason: "deploy"})).Paused)
+	require.True(t, as[view.Route](l.post("/v1/routes/orders/pause", wire.Why{Reason: "deploy"})).Paused)
 	as[wire.IntakeResult](l.post(intakePath, `{"messages": [{"id": "A", "body": "sound"}]}`))
-	l.awaitState("A", wire.StateWaiting)
-	require.EqualValues(t, 1, as[wire.BulkResult](l.post(retries+"/now", `{"all": true}`)).Changed)
+	l.awaitState("A", view.StateWaiting)
+	require.EqualValues(t, 1, as[view.BulkResult](l.post(retries+"/now", `{"all": true}`)).Changed)
 	enginetest.Await(l.engine, 1, `select count(*) from reprise.cohorts where held_at is not null`)
 	require.Empty(t, l.delivered())
 
-	require.False(t, as[wire.Route](l.post("/v1/routes/orders/resume", "")).Paused)
-	require.Equal(t, 2, l.awaitState("A", wire.StateDone).Attempts)
-	require.Equal(t, []string{"anonymous resume ", "anonymous retry_now ", "anonymous pause deploy"}, trail(as[wire.Audit](l.get("/v1/audit")).Items))
+	require.False(t, as[view.Route](l.post("/v1/routes/orders/resume", "")).Paused)
+	require.Equal(t, 2, l.awaitState("A", view.StateDone).Attempts)
+	require.Equal(t, []string{"anonymous resume ", "anonymous retry_now ", "anonymous pause deploy"}, trail(as[view.Audit](l.get("/v1/audit")).Items))
 	l.post("/v1/routes/order/pause", "").refused(http.StatusNotFound, "no route")
 }

@@ -13,10 +13,11 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
-// shownBodyBytes is how much of a body a wire.Message holds.
+// shownBodyBytes is how much of a body a view.Message holds.
 const shownBodyBytes = 256 << 10
 
 // MessageRef names one message. It is exported because huma reads only exported embedded structs.
@@ -66,7 +67,7 @@ func (s *Server) resolve(ctx context.Context, ref MessageRef) (int64, error) {
 	return ids[0], nil
 }
 
-func (s *Server) getMessage(ctx context.Context, in *MessageRef) (*reply[wire.Message], error) {
+func (s *Server) getMessage(ctx context.Context, in *MessageRef) (*reply[view.Message], error) {
 	id, err := s.resolve(ctx, *in)
 	if err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func (s *Server) getMessage(ctx context.Context, in *MessageRef) (*reply[wire.Me
 	return s.showMessage(ctx, id)
 }
 
-func (s *Server) showMessage(ctx context.Context, id int64) (*reply[wire.Message], error) {
+func (s *Server) showMessage(ctx context.Context, id int64) (*reply[view.Message], error) {
 	m, body, err := s.store.Inspect(ctx, id)
 	m.WorkflowURL = s.workflowURL(m.WorkflowID)
 	shown := body[:min(len(body), shownBodyBytes)]
@@ -99,7 +100,7 @@ func (s *Server) getBody(ctx context.Context, in *bodyInput) (*bodyOutput, error
 	return &bodyOutput{"application/octet-stream", fmt.Sprintf(`attachment; filename="message-%d.bin"`, id), body}, err
 }
 
-func (s *Server) editMessage(ctx context.Context, in *editInput) (*reply[wire.Message], error) {
+func (s *Server) editMessage(ctx context.Context, in *editInput) (*reply[view.Message], error) {
 	request := &in.Body
 	switch {
 	case request.Body != nil && request.BodyBase64 != nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -16,25 +17,25 @@ type bulkInput struct{ Body wire.BulkRequest }
 
 func (s *Server) registerRepair() {
 	s.registerBulk(huma.Operation{OperationID: "discard", Path: "/dead-letters/discard", Summary: "Discard dead letters"},
-		s.store.Discard, func(r wire.BulkRequest) error { return checkState(r.Filter, wire.StateParked) })
+		s.store.Discard, func(r wire.BulkRequest) error { return checkState(r.Filter, view.StateParked) })
 	s.registerBulk(huma.Operation{OperationID: "restore", Path: "/dead-letters/restore", Summary: "Park discarded or handed-back dead letters again"},
-		s.store.Restore, func(r wire.BulkRequest) error { return checkState(r.Filter, wire.StateDiscarded, wire.StateHandedBack) })
+		s.store.Restore, func(r wire.BulkRequest) error { return checkState(r.Filter, view.StateDiscarded, view.StateHandedBack) })
 	waiting := func(r wire.BulkRequest) error { return checkWaiting(r.Filter) }
 	s.registerBulk(huma.Operation{OperationID: "retry-now", Path: "/retries/now", Summary: "Attempt waiting messages now"}, s.store.RetryNow, waiting)
 	s.registerBulk(huma.Operation{OperationID: "park", Path: "/retries/park", Summary: "Park waiting messages"}, s.store.ParkWaiting, waiting)
 }
 
 // checkState refuses a filter on another state than those that a change applies to.
-func checkState(f wire.Filter, states ...string) error {
-	if f.State != "" && !slices.Contains(states, f.State) && f.State != wire.AnyState {
+func checkState(f view.Filter, states ...string) error {
+	if f.State != "" && !slices.Contains(states, f.State) && f.State != view.AnyState {
 		return problem(http.StatusUnprocessableEntity, "this applies only to %s dead letters, and the filter selects %s ones", strings.Join(states, " or "), f.State)
 	}
 	return nil
 }
 
-func (s *Server) registerBulk(op huma.Operation, apply func(context.Context, store.Filter, store.Change) (wire.BulkResult, error), check func(wire.BulkRequest) error) {
+func (s *Server) registerBulk(op huma.Operation, apply func(context.Context, store.Filter, store.Change) (view.BulkResult, error), check func(wire.BulkRequest) error) {
 	op.Method = http.MethodPost
-	register(s, wire.RoleOperate, op, func(ctx context.Context, in *bulkInput) (*reply[wire.BulkResult], error) {
+	register(s, wire.RoleOperate, op, func(ctx context.Context, in *bulkInput) (*reply[view.BulkResult], error) {
 		f, err := s.selection(ctx, in.Body.Filter, in.Body.All)
 		if err == nil {
 			err = check(in.Body)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -21,19 +22,19 @@ func TestDiscardingOneTopicBeforeACutoffTouchesNothingElse(t *testing.T) {
 		seed{id: "other-group", topic: "paid", route: "billing"},
 	)
 	oncall := d.with(wire.ActorHeader, "oncall")
-	f := wire.Filter{Route: "orders", Topic: "paid", Until: noon.Add(time.Hour)}
-	require.Equal(t, wire.BulkResult{Changed: 1}, as[wire.BulkResult](oncall.post(deadLetters+"/discard", wire.BulkRequest{Filter: f, Reason: "refunded"})))
-	require.ElementsMatch(t, []string{"at-cutoff", "other-topic", "other-group"}, d.found(deadLetters, wire.Filter{}))
-	require.Equal(t, []string{"old"}, d.found(deadLetters, wire.Filter{State: wire.StateDiscarded}))
-	require.Len(t, d.found(deadLetters, wire.Filter{State: wire.AnyState}), 4)
+	f := view.Filter{Route: "orders", Topic: "paid", Until: noon.Add(time.Hour)}
+	require.Equal(t, view.BulkResult{Changed: 1}, as[view.BulkResult](oncall.post(deadLetters+"/discard", wire.BulkRequest{Filter: f, Reason: "refunded"})))
+	require.ElementsMatch(t, []string{"at-cutoff", "other-topic", "other-group"}, d.found(deadLetters, view.Filter{}))
+	require.Equal(t, []string{"old"}, d.found(deadLetters, view.Filter{State: view.StateDiscarded}))
+	require.Len(t, d.found(deadLetters, view.Filter{State: view.AnyState}), 4)
 	require.Equal(t, "refunded", d.message("old").Note)
 
-	require.Equal(t, wire.BulkResult{Changed: 1}, as[wire.BulkResult](d.post(deadLetters+"/restore", "\uFEFF"+`{"filter": {"ids": [1, "other-topic"]}}`)))
+	require.Equal(t, view.BulkResult{Changed: 1}, as[view.BulkResult](d.post(deadLetters+"/restore", "\uFEFF"+`{"filter": {"ids": [1, "other-topic"]}}`)))
 	m := d.message("old")
-	require.Equal(t, wire.StateParked, m.State)
+	require.Equal(t, view.StateParked, m.State)
 	require.Equal(t, []string{"oncall discard refunded", "anonymous restore "}, trail(m.Audit))
 	require.Empty(t, d.message("other-topic").Audit)
-	require.Equal(t, []string{"oncall discard refunded"}, trail(as[wire.Audit](d.get("/v1/audit?route=orders&actor=oncall")).Items))
+	require.Equal(t, []string{"oncall discard refunded"}, trail(as[view.Audit](d.get("/v1/audit?route=orders&actor=oncall")).Items))
 }
 
 func TestADiscardWithoutAReasonSaysSoAndAHandBackCanBeRestored(t *testing.T) {
@@ -42,13 +43,13 @@ func TestADiscardWithoutAReasonSaysSoAndAHandBackCanBeRestored(t *testing.T) {
 	d.add(seed{id: "A"}, seed{id: "B"})
 	d.exec(`update reprise.dead_letters set state = 'handed_back' where id = 2`)
 
-	as[wire.BulkResult](d.post(deadLetters+"/discard", `{"all": true}`))
+	as[view.BulkResult](d.post(deadLetters+"/discard", `{"all": true}`))
 	require.Equal(t, []string{"anonymous discard no reason given"}, trail(d.message("A").Audit))
-	as[wire.BulkResult](d.post(deadLetters+"/restore", `{"filter": {"route": "orders", "state": "handed_back"}}`))
-	require.Equal(t, []string{"B"}, d.found(deadLetters, wire.Filter{}))
+	as[view.BulkResult](d.post(deadLetters+"/restore", `{"filter": {"route": "orders", "state": "handed_back"}}`))
+	require.Equal(t, []string{"B"}, d.found(deadLetters, view.Filter{}))
 }
 
-func trail(entries []wire.AuditEntry) (lines []string) {
+func trail(entries []view.AuditEntry) (lines []string) {
 	for _, e := range entries {
 		lines = append(lines, e.Actor+" "+e.Action+" "+e.Reason)
 	}
@@ -69,7 +70,7 @@ func TestABulkChangeNeverWidensByAccident(t *testing.T) {
 	} {
 		d.post(deadLetters+"/discard", request).refused(http.StatusUnprocessableEntity, because)
 	}
-	require.Equal(t, []string{"A"}, d.found(deadLetters, wire.Filter{}))
+	require.Equal(t, []string{"A"}, d.found(deadLetters, view.Filter{}))
 }
 
 func TestCountsFollowBulkChangesInBatches(t *testing.T) {
@@ -85,27 +86,27 @@ func TestCountsFollowBulkChangesInBatches(t *testing.T) {
 		r := as[wire.Overview](d.get("/v1/overview")).Routes[1]
 		require.NoError(t, d.store.Tally(t.Context()))
 		require.Equal(t, r, as[wire.Overview](d.get("/v1/overview")).Routes[1], "folding changes no count")
-		require.Equal(t, r.Parked, d.count(deadLetters, wire.Filter{Route: "orders", Cause: "timeout"}))
+		require.Equal(t, r.Parked, d.count(deadLetters, view.Filter{Route: "orders", Cause: "timeout"}))
 		require.Equal(t, r.Parked == 0, r.OldestParked.IsZero())
 		return [3]int64{r.Backlog, r.Parked, r.Discarded}
 	}
 	require.Equal(t, [3]int64{4500, 0, 0}, orders())
 
-	require.Equal(t, wire.BulkResult{Changed: 1, Skipped: 1}, as[wire.BulkResult](d.post(retries+"/now", `{"filter": {"ids": [1, 2]}}`)))
+	require.Equal(t, view.BulkResult{Changed: 1, Skipped: 1}, as[view.BulkResult](d.post(retries+"/now", `{"filter": {"ids": [1, 2]}}`)))
 	require.WithinDuration(t, time.Now(), d.message("M2").DueAt, 10*time.Minute)
-	require.Equal(t, wire.BulkResult{Changed: 4999, Skipped: 1}, as[wire.BulkResult](d.post(retries+"/park", `{"all": true}`)))
+	require.Equal(t, view.BulkResult{Changed: 4999, Skipped: 1}, as[view.BulkResult](d.post(retries+"/park", `{"all": true}`)))
 	require.Equal(t, [3]int64{1, 4499, 0}, orders())
-	require.Equal(t, wire.BulkResult{Changed: 4499}, as[wire.BulkResult](d.post(deadLetters+"/discard", `{"filter": {"route": "orders", "topic": "paid"}, "reason": "stale"}`)))
+	require.Equal(t, view.BulkResult{Changed: 4499}, as[view.BulkResult](d.post(deadLetters+"/discard", `{"filter": {"route": "orders", "topic": "paid"}, "reason": "stale"}`)))
 	require.Equal(t, [3]int64{1, 0, 4499}, orders())
 	require.Equal(t, []string{"anonymous park ", "anonymous discard stale"}, trail(d.message("M4999").Audit))
 	require.Equal(t, []string{"anonymous park "}, trail(d.message("M4990").Audit))
 
 	for _, window := range []string{"1h", "1d", "7d"} {
-		samples := as[wire.History](d.get("/v1/history?route=orders&window=" + window)).Samples
+		samples := as[view.History](d.get("/v1/history?route=orders&window=" + window)).Samples
 		require.EqualValues(t, 4500, samples[0].Backlog)
 		require.EqualValues(t, 1, samples[len(samples)-1].Backlog)
 	}
-	samples := as[wire.History](d.get("/v1/history")).Samples
+	samples := as[view.History](d.get("/v1/history")).Samples
 	require.EqualValues(t, 500, samples[len(samples)-1].Parked)
 	var rows int
 	require.NoError(t, d.db.QueryRow(t.Context(), `select count(*) from reprise.route_counts`).Scan(&rows))
@@ -117,7 +118,7 @@ func TestAnEditKeepsEveryEarlierVersion(t *testing.T) {
 	d := newDLQ(t)
 	d.add(seed{id: "A", body: "\xff original", properties: map[string]string{"keep": "1", "drop": "2"}}, seed{id: "W", waiting: true})
 	const edit = "/v1/messages/A/edit"
-	m := as[wire.Message](d.post(edit, wire.EditRequest{Generation: 1, SetProperties: map[string]string{"new": "a\x00b"}, RemoveProperties: []string{"drop"}}))
+	m := as[view.Message](d.post(edit, wire.EditRequest{Generation: 1, SetProperties: map[string]string{"new": "a\x00b"}, RemoveProperties: []string{"drop"}}))
 	require.Equal(t, map[string]string{"keep": "1", "new": "a\x00b"}, m.Properties)
 	d.post(edit, wire.EditRequest{Generation: 1, Body: new("stale")}).refused(http.StatusConflict, "has changed")
 	d.post(edit, wire.EditRequest{Generation: 2, RemoveProperties: []string{"Keep"}}).refused(http.StatusUnprocessableEntity, "no property")
@@ -126,8 +127,8 @@ func TestAnEditKeepsEveryEarlierVersion(t *testing.T) {
 	d.post("/v1/messages/W/edit", wire.EditRequest{Generation: 1, Body: new("x")}).refused(http.StatusConflict, "park it first")
 
 	largest := []byte(strings.Repeat("\xfe", wire.MaxBodyBytes))
-	m = as[wire.Message](d.post(edit, wire.EditRequest{Generation: m.Generation, BodyBase64: largest}))
-	require.Equal(t, wire.StateParked, m.State)
+	m = as[view.Message](d.post(edit, wire.EditRequest{Generation: m.Generation, BodyBase64: largest}))
+	require.Equal(t, view.StateParked, m.State)
 	require.Len(t, m.Revisions, 2)
 	require.Equal(t, map[string]string{"keep": "1", "drop": "2"}, m.Revisions[0].Properties)
 	require.Equal(t, "\xff original", string(d.get("/v1/messages/A/body?revision=1").body))

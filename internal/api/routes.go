@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/duration"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -34,7 +35,7 @@ func (s *Server) getOverview(ctx context.Context, _ *struct{}) (*reply[wire.Over
 	return respond(wire.Overview{Routes: routes, TemporalUI: s.options.TemporalUI, TemporalNamespace: s.options.Engine.Namespace, Now: time.Now()}, err)
 }
 
-func (s *Server) getHistory(ctx context.Context, in *historyInput) (*reply[wire.History], error) {
+func (s *Server) getHistory(ctx context.Context, in *historyInput) (*reply[view.History], error) {
 	window, err := duration.Parse(in.Window)
 	if err != nil || window > store.MaxHistory {
 		return nil, problem(http.StatusUnprocessableEntity, "window %q: give a duration such as 15m or 24h, up to %s", in.Window, duration.Format(store.MaxHistory))
@@ -43,11 +44,11 @@ func (s *Server) getHistory(ctx context.Context, in *historyInput) (*reply[wire.
 		return nil, err
 	}
 	samples, err := s.store.History(ctx, in.Route, window)
-	return respond(wire.History{Samples: samples}, err)
+	return respond(view.History{Samples: samples}, err)
 }
 
-func (s *Server) setPaused(paused bool) func(context.Context, *pauseInput) (*reply[wire.Route], error) {
-	return func(ctx context.Context, in *pauseInput) (*reply[wire.Route], error) {
+func (s *Server) setPaused(paused bool) func(context.Context, *pauseInput) (*reply[view.Route], error) {
+	return func(ctx context.Context, in *pauseInput) (*reply[view.Route], error) {
 		if err := s.checkRoute(ctx, in.Route); err != nil {
 			return nil, err
 		}

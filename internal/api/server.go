@@ -21,9 +21,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/jobs"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -35,7 +35,7 @@ const (
 type Options struct {
 	Engine *engine.Engine
 	// Jobs serves the operations that create and steer redrive jobs.
-	Jobs *jobs.Service
+	Jobs *redrive.Service
 	// Tokens are who may call. With none, anyone on this machine may do anything.
 	Tokens []Token
 	// TemporalUI is the base URL that links to workflows start with.
@@ -107,11 +107,11 @@ func openAPIConfig(version string) huma.Config {
 	}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{securityScheme: {Type: "http", Scheme: "bearer"}}
-	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[wire.IDs](), reflect.TypeFor[[]idSchema]())
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[view.IDs](), reflect.TypeFor[[]idSchema]())
 	return config
 }
 
-// idSchema describes an element of wire.IDs.
+// idSchema describes an element of view.IDs.
 type idSchema string
 
 func (idSchema) Schema(huma.Registry) *huma.Schema {

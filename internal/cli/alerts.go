@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
-var alertListing = listing[wire.Alert]{
+var alertListing = listing[view.Alert]{
 	headers: []string{"WHEN", "KIND", "ROUTE", "CLEARED", "WEBHOOK", "SUMMARY"},
-	cells: func(alert wire.Alert) []string {
+	cells: func(alert view.Alert) []string {
 		webhook, summary := "", alert.Summary
 		if !alert.DeliveredAt.IsZero() {
 			webhook = "delivered"

@@ -6,13 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
-var auditListing = listing[wire.AuditEntry]{
+var auditListing = listing[view.AuditEntry]{
 	headers: []string{"WHEN", "WHO", "ACTION", "ROUTE", "JOB", "MESSAGES", "WHY"},
-	cells: func(e wire.AuditEntry) []string {
+	cells: func(e view.AuditEntry) []string {
 		job, why := "", e.Reason
 		if e.Job != 0 {
 			job = decimal(e.Job)

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func reasonFlag(cmd *cobra.Command, reason *string) {
 	cmd.Flags().StringVar(reason, "reason", "", "why, for the audit trail")
 }
 
-func (s *selection) check(filter wire.Filter) error {
+func (s *selection) check(filter view.Filter) error {
 	if filter.IsEmpty() && !s.all {
 		return errors.New("say which messages: give IDs, a filter such as --route, or --all")
 	}
@@ -39,12 +40,12 @@ func (s *selection) check(filter wire.Filter) error {
 
 // agreed reports whether count messages can be changed without a question: one
 // message, named by its ID, is no bulk change.
-func (s *selection) agreed(filter wire.Filter, count int64) bool {
+func (s *selection) agreed(filter view.Filter, count int64) bool {
 	return s.yes || len(filter.IDs) == 1 && count == 1
 }
 
 // nothingMatches is a failure only if messages were named. A filter may rightly find none.
-func (a *app) nothingMatches(filter wire.Filter, noun string) error {
+func (a *app) nothingMatches(filter view.Filter, noun string) error {
 	if len(filter.IDs) > 0 {
 		return unmatched(noun, filter.IDs)
 	}
@@ -56,17 +57,17 @@ func (a *app) nothingMatches(filter wire.Filter, noun string) error {
 type bulkChange struct {
 	verb, done, noun string
 	list             lister
-	count            func(*client.Client, context.Context, wire.Filter) (int64, error)
-	preview          func(context.Context, *client.Client, wire.Filter) error
-	apply            func(*client.Client, context.Context, wire.BulkRequest) (wire.BulkResult, error)
+	count            func(*client.Client, context.Context, view.Filter) (int64, error)
+	preview          func(context.Context, *client.Client, view.Filter) error
+	apply            func(*client.Client, context.Context, wire.BulkRequest) (view.BulkResult, error)
 }
 
 func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
-	cmd := &cobra.Command{RunE: a.filtered(&s.filterFlags, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+	cmd := &cobra.Command{RunE: a.filtered(&s.filterFlags, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 		if err := s.check(filter); err != nil {
 			return err
 		}
-		if filter.State == wire.StateHandedBack {
+		if filter.State == view.StateHandedBack {
 			change.noun = "handed-back message"
 		}
 		if err := checkIDs(ctx, c, change.list, filter, change.noun); err != nil {
@@ -78,7 +79,7 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 				return err
 			}
 		}
-		result, err := spin(a, "Working", func() (wire.BulkResult, error) {
+		result, err := spin(a, "Working", func() (view.BulkResult, error) {
 			return change.apply(c, ctx, wire.BulkRequest{Filter: filter, All: s.all, Reason: s.why})
 		})
 		if ctx.Err() != nil && err != nil {
@@ -87,7 +88,7 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if result == (wire.BulkResult{}) && len(filter.IDs) > 0 {
+		if result == (view.BulkResult{}) && len(filter.IDs) > 0 {
 			return a.nothingMatches(filter, change.noun)
 		}
 		if err := a.result(result, "%s %s.", change.done, counted(result.Changed, change.noun)); err != nil {
@@ -104,7 +105,7 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 
 // review shows the matches and asks. The filter it returns leaves out what
 // arrives while the person is reading.
-func (a *app) review(ctx context.Context, c *client.Client, s *selection, change bulkChange, filter wire.Filter) (wire.Filter, error) {
+func (a *app) review(ctx context.Context, c *client.Client, s *selection, change bulkChange, filter view.Filter) (view.Filter, error) {
 	overview, err := c.Overview(ctx)
 	if err != nil {
 		return filter, err

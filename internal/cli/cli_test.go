@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // run runs a command that must not need the service: its address is not a valid one.
@@ -116,11 +116,11 @@ func TestNoTextCanControlTheTerminal(t *testing.T) {
 	isControl := func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(pieces).Draw(t, "pieces"), "")
-		page := describe(wire.Message{
-			Summary:    wire.Summary{MessageID: text, Error: text, Cause: text, Keys: []string{text}},
-			Body:       wire.Body{Text: text},
+		page := describe(view.Message{
+			Summary:    view.Summary{MessageID: text, Error: text, Cause: text, Keys: []string{text}},
+			Body:       view.Body{Text: text},
 			Properties: map[string]string{text: text},
-			History:    []wire.Attempt{{Error: text}},
+			History:    []view.Attempt{{Error: text}},
 		})
 		require.True(t, utf8.ValidString(page) && !strings.ContainsFunc(page, isControl), "%q", page)
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const maxCauses = 10_000
@@ -23,24 +23,24 @@ func (a *app) dlq() *cobra.Command {
 	)
 }
 
-var deadLetterListing = listing[wire.DeadLetter]{
+var deadLetterListing = listing[view.DeadLetter]{
 	headers: []string{"ID", "ROUTE", "MESSAGE ID", "STATE", "PARKED", "ATTEMPTS", "ERROR"},
-	cells: func(d wire.DeadLetter) []string {
+	cells: func(d view.DeadLetter) []string {
 		return []string{decimal(d.ID), d.Route, d.MessageID, d.State, timestamp(d.ParkedAt), decimal(d.Attempts), cmp.Or(d.Error, d.Reason)}
 	},
 	none: "No dead letters match.",
 }
 
-var causeListing = listing[wire.Cause]{
+var causeListing = listing[view.Cause]{
 	headers: []string{"CAUSE ID", "ROUTE", "COUNT", "FIRST SEEN", "LAST SEEN", "SAMPLE", "CAUSE"},
-	cells: func(c wire.Cause) []string {
+	cells: func(c view.Cause) []string {
 		return []string{c.ID, c.Route, decimal(c.Count), timestamp(c.FirstSeen), timestamp(c.LastSeen), decimal(c.SampleID), c.Cause}
 	},
 	none: "No dead letters match.",
 }
 
 // filtered makes a RunE of a function that works on the messages selected by f and the arguments.
-func (a *app) filtered(f *filterFlags, run func(context.Context, *client.Client, wire.Filter) error) func(*cobra.Command, []string) error {
+func (a *app) filtered(f *filterFlags, run func(context.Context, *client.Client, view.Filter) error) func(*cobra.Command, []string) error {
 	return a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		filter, err := f.filter(args)
 		if err != nil {
@@ -59,7 +59,7 @@ func (a *app) dlqList() *cobra.Command {
 		Example: `  reprise dlq list --route orders --limit 20
   reprise dlq list --body 订单 --since 2026-03-01 --json
   reprise dlq list --state discarded`,
-		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			return deadLetterListing.print(a, c.DeadLetters(ctx, filter, limit))
 		}),
 	}
@@ -76,7 +76,7 @@ func (a *app) dlqCount() *cobra.Command {
 		Short: "Print the number of parked messages",
 		Example: `  reprise dlq count
   reprise dlq count --route orders --since 1h`,
-		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			return a.printCount(c.CountDeadLetters(ctx, filter))
 		}),
 	}
@@ -95,8 +95,8 @@ func (a *app) printCount(count int64, err error) error {
 
 func (a *app) dlqShow() *cobra.Command {
 	var f filterFlags
-	cmd := a.show(&f, func(ctx context.Context, c *client.Client, filter wire.Filter, limit int) iter.Seq2[int64, error] {
-		return idsOf(c.DeadLetters(ctx, filter, limit), func(d wire.DeadLetter) int64 { return d.ID })
+	cmd := a.show(&f, func(ctx context.Context, c *client.Client, filter view.Filter, limit int) iter.Seq2[int64, error] {
+		return idsOf(c.DeadLetters(ctx, filter, limit), func(d view.DeadLetter) int64 { return d.ID })
 	})
 	cmd.Example = `  reprise dlq show 7300001042
   reprise dlq show --error timeout --limit 1
@@ -114,7 +114,7 @@ func (a *app) dlqCauses() *cobra.Command {
 		Short: "Group dead letters by why they failed, largest group first",
 		Example: `  reprise dlq causes
   reprise dlq causes --route orders --since 2h`,
-		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			if limit < 1 || limit > maxCauses {
 				return fmt.Errorf("--limit takes 1 to %d; beyond that, narrow the filter", maxCauses)
 			}
@@ -153,7 +153,7 @@ func (a *app) dlqDiscard() *cobra.Command {
 
 func (a *app) dlqRestore() *cobra.Command {
 	var s selection
-	s.State = wire.StateDiscarded
+	s.State = view.StateDiscarded
 	cmd := a.bulk(&s, bulkChange{
 		verb: "Restore", done: "Restored", noun: "discarded message",
 		count: (*client.Client).CountDeadLetters, list: listDeadLetters, preview: a.previewDeadLetters, apply: (*client.Client).Restore,
@@ -164,11 +164,11 @@ func (a *app) dlqRestore() *cobra.Command {
   reprise dlq restore --topic refunds --reason "discarded by mistake"
   reprise dlq restore --route orders --state handed_back --reason "the group was offline"`
 	s.registerDLQ(a, cmd)
-	choiceFlag(cmd, &s.State, "state", "which dead letters", wire.StateDiscarded, wire.StateHandedBack)
+	choiceFlag(cmd, &s.State, "state", "which dead letters", view.StateDiscarded, view.StateHandedBack)
 	return cmd
 }
 
-func (a *app) previewDeadLetters(ctx context.Context, c *client.Client, filter wire.Filter) error {
+func (a *app) previewDeadLetters(ctx context.Context, c *client.Client, filter view.Filter) error {
 	causes, err := c.Causes(ctx, filter, previewRows)
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (a *app) previewDeadLetters(ctx context.Context, c *client.Client, filter w
 	return a.previewCauses(causes.Items)
 }
 
-func (a *app) previewCauses(causes []wire.Cause) error {
+func (a *app) previewCauses(causes []view.Cause) error {
 	t := newTable(a.errOut, "COUNT", "ROUTE", "LARGEST CAUSES")
 	for _, cause := range causes {
 		t.add(decimal(cause.Count), cause.Route, cause.Cause)

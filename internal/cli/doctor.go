@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-mq/reprise/internal/cli/doctor"
 	"github.com/reprise-mq/reprise/internal/config"
-	"github.com/reprise-mq/reprise/internal/doctor"
 	"github.com/reprise-mq/reprise/internal/service"
 )
 

@@ -13,7 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -128,25 +129,25 @@ func (a *app) edit(ctx context.Context, c *client.Client, id string, f *editFlag
 	if err := a.result(m, "Edited message %d, which is now %s. The original is kept.", m.ID, m.State); err != nil {
 		return err
 	}
-	if f.wait && m.State != wire.StateResolved && m.State != wire.StateHandedBack {
+	if f.wait && m.State != view.StateResolved && m.State != view.StateHandedBack {
 		return fmt.Errorf("the redrive failed: %s", m.Error)
 	}
 	return nil
 }
 
-func (a *app) awaitRedrive(ctx context.Context, c *client.Client, m wire.Message) (wire.Message, error) {
-	return spin(a, "Redriving", func() (wire.Message, error) {
-		return poll(ctx, func() (wire.Message, error) { return c.Message(ctx, decimal(m.ID), "") },
-			func(m wire.Message) bool { return m.State != wire.StateRedriving })
+func (a *app) awaitRedrive(ctx context.Context, c *client.Client, m view.Message) (view.Message, error) {
+	return spin(a, "Redriving", func() (view.Message, error) {
+		return poll(ctx, func() (view.Message, error) { return c.Message(ctx, decimal(m.ID), "") },
+			func(m view.Message) bool { return m.State != view.StateRedriving })
 	})
 }
 
 // editBody lets the person change the body in their editor.
-func (a *app) editBody(ctx context.Context, c *client.Client, m wire.Message) ([]byte, error) {
+func (a *app) editBody(ctx context.Context, c *client.Client, m view.Message) ([]byte, error) {
 	if !a.canAsk() {
 		return nil, errors.New("say what to change: give --body, --body-file, --set-property or --remove-property")
 	}
-	if m.State != wire.StateParked {
+	if m.State != view.StateParked {
 		return nil, fmt.Errorf("message %d is %s, and only a parked message can be edited", m.ID, m.State)
 	}
 	original, err := c.Body(ctx, m.ID, 0)

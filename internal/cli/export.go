@@ -13,8 +13,9 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
+	"github.com/reprise-mq/reprise/internal/cli/client"
 	"github.com/reprise-mq/reprise/internal/transfer"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func (a *app) dlqExport() *cobra.Command {
 		Example: `  reprise dlq export --route orders --out orders.jsonl
   reprise dlq export --since 1d --out today.xlsx
   reprise dlq export --out - | gzip > dlq.jsonl.gz`,
-		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			if out == "" {
 				return errors.New("name the file with --out, or give --out - for standard output")
 			}
@@ -62,7 +63,7 @@ func formatOf(name string) string {
 	return wire.FormatJSONL
 }
 
-func (a *app) export(ctx context.Context, c *client.Client, filter wire.Filter, e exported) error {
+func (a *app) export(ctx context.Context, c *client.Client, filter view.Filter, e exported) error {
 	download := func(w io.Writer) error {
 		body, selected, err := c.Export(ctx, filter, e.Format)
 		if err != nil {

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-mq/reprise/internal/duration"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // filterFlags are the flags that select messages.
-type filterFlags struct{ wire.Filter }
+type filterFlags struct{ view.Filter }
 
 // register adds the flags that apply to waiting messages and dead letters alike.
 func (f *filterFlags) register(a *app, cmd *cobra.Command) {
@@ -44,11 +44,11 @@ func (f *filterFlags) registerDLQ(a *app, cmd *cobra.Command) {
 // registerState adds --state, for commands that read dead letters in any state.
 func (f *filterFlags) registerState(cmd *cobra.Command) {
 	choiceFlag(cmd, &f.State, "state", "only dead letters in this state, by default parked",
-		wire.StateParked, wire.StateRedriving, wire.StateHandedBack, wire.StateResolved, wire.StateDiscarded, wire.AnyState)
+		view.StateParked, view.StateRedriving, view.StateHandedBack, view.StateResolved, view.StateDiscarded, view.AnyState)
 }
 
 // filter joins the flags with the IDs that were given as arguments.
-func (f *filterFlags) filter(ids []string) (wire.Filter, error) {
+func (f *filterFlags) filter(ids []string) (view.Filter, error) {
 	filter := f.Filter
 	filter.IDs = ids
 	if slices.Contains(ids, "") {

@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // idsPerLookup keeps a lookup's URL within what proxies allow.
 const idsPerLookup = 100
 
 // lister calls found for each message that matches the filter.
-type lister func(ctx context.Context, c *client.Client, filter wire.Filter, found func(wire.Summary)) error
+type lister func(ctx context.Context, c *client.Client, filter view.Filter, found func(view.Summary)) error
 
-func listDeadLetters(ctx context.Context, c *client.Client, filter wire.Filter, found func(wire.Summary)) error {
+func listDeadLetters(ctx context.Context, c *client.Client, filter view.Filter, found func(view.Summary)) error {
 	for d, err := range c.DeadLetters(ctx, filter, 0) {
 		if err != nil {
 			return err
@@ -25,7 +25,7 @@ func listDeadLetters(ctx context.Context, c *client.Client, filter wire.Filter, 
 	return nil
 }
 
-func listRetries(ctx context.Context, c *client.Client, filter wire.Filter, found func(wire.Summary)) error {
+func listRetries(ctx context.Context, c *client.Client, filter view.Filter, found func(view.Summary)) error {
 	for r, err := range c.Retries(ctx, filter, 0) {
 		if err != nil {
 			return err
@@ -36,11 +36,11 @@ func listRetries(ctx context.Context, c *client.Client, filter wire.Filter, foun
 }
 
 // checkIDs fails if any of the filter's IDs selects nothing, so that a typo cannot pass for success.
-func checkIDs(ctx context.Context, c *client.Client, list lister, filter wire.Filter, noun string) error {
+func checkIDs(ctx context.Context, c *client.Client, list lister, filter view.Filter, noun string) error {
 	ids, matched := slices.Clone(filter.IDs), map[string]bool{}
 	for some := range slices.Chunk(ids, idsPerLookup) {
 		filter.IDs = some
-		if err := list(ctx, c, filter, func(m wire.Summary) { matched[decimal(m.ID)], matched[m.MessageID] = true, true }); err != nil {
+		if err := list(ctx, c, filter, func(m view.Summary) { matched[decimal(m.ID)], matched[m.MessageID] = true, true }); err != nil {
 			return err
 		}
 	}

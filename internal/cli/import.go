@@ -10,7 +10,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
+	"github.com/reprise-mq/reprise/internal/cli/client"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 func (a *app) jobs() *cobra.Command {
@@ -26,9 +26,9 @@ func (a *app) jobs() *cobra.Command {
 	)
 }
 
-var jobListing = listing[wire.Job]{
+var jobListing = listing[view.Job]{
 	headers: []string{"ID", "STATE", "CREATED", "BY", "TOTAL", "RESOLVED", "HANDED BACK", "FAILED", "SKIPPED", "SELECTION"},
-	cells: func(j wire.Job) []string {
+	cells: func(j view.Job) []string {
 		n := j.Counts
 		return []string{
 			decimal(j.ID), j.State, timestamp(j.CreatedAt), j.Actor,
@@ -38,9 +38,9 @@ var jobListing = listing[wire.Job]{
 	none: "No jobs match.",
 }
 
-var jobResultListing = listing[wire.JobResult]{
+var jobResultListing = listing[view.JobResult]{
 	headers: []string{"ID", "ROUTE", "MESSAGE ID", "RESULT", "DETAIL"},
-	cells: func(r wire.JobResult) []string {
+	cells: func(r view.JobResult) []string {
 		return []string{decimal(r.ID), r.Route, r.MessageID, r.Result, r.Detail}
 	},
 	none: "No messages match.",
@@ -59,7 +59,7 @@ func (a *app) jobsList() *cobra.Command {
 		}),
 	}
 	choiceFlag(cmd, &state, "state", "only jobs in this state",
-		wire.JobPreview, wire.JobCanary, wire.JobRunning, wire.JobPaused, wire.JobStopped, wire.JobCancelled, wire.JobFinished)
+		view.JobPreview, view.JobCanary, view.JobRunning, view.JobPaused, view.JobStopped, view.JobCancelled, view.JobFinished)
 	limitFlag(cmd, &limit)
 	return cmd
 }
@@ -107,7 +107,7 @@ func (a *app) jobsResults() *cobra.Command {
 			return jobResultListing.print(a, c.JobResults(ctx, id, result, limit))
 		})
 	choiceFlag(cmd, &result, "result", "only messages with this result",
-		wire.ResultPending, wire.ResultRunning, wire.ResultResolved, wire.ResultHandedBack, wire.ResultFailed, wire.ResultSkipped)
+		view.ResultPending, view.ResultRunning, view.ResultResolved, view.ResultHandedBack, view.ResultFailed, view.ResultSkipped)
 	limitFlag(cmd, &limit)
 	return cmd
 }
@@ -142,7 +142,7 @@ func (a *app) jobsHalt(action, short string) *cobra.Command {
 	return cmd
 }
 
-func (a *app) printJob(ctx context.Context, c *client.Client, job wire.Job) error {
+func (a *app) printJob(ctx context.Context, c *client.Client, job view.Job) error {
 	if a.json {
 		return a.printJSON(job)
 	}
@@ -157,11 +157,11 @@ func (a *app) printJob(ctx context.Context, c *client.Client, job wire.Job) erro
 	s.field("Reason", job.Reason)
 	s.field("Ended", timestamp(job.EndedAt))
 	s.field("Temporal UI", job.WorkflowURL)
-	if job.State == wire.JobPreview {
+	if job.State == view.JobPreview {
 		addTable(&s, "Largest causes", causeListing, job.Causes)
 	}
-	var samples []wire.JobResult
-	for _, result := range []string{wire.ResultFailed, wire.ResultSkipped} {
+	var samples []view.JobResult
+	for _, result := range []string{view.ResultFailed, view.ResultSkipped} {
 		for sample, err := range c.JobResults(ctx, job.ID, result, previewRows) {
 			if err != nil {
 				return err
@@ -174,7 +174,7 @@ func (a *app) printJob(ctx context.Context, c *client.Client, job wire.Job) erro
 	return err
 }
 
-func describeCounts(n wire.JobCounts) string {
+func describeCounts(n view.JobCounts) string {
 	parts := []string{decimal(n.Total) + " selected"}
 	add := func(count int64, word string) {
 		if count > 0 {
@@ -190,7 +190,7 @@ func describeCounts(n wire.JobCounts) string {
 	return strings.Join(parts, ", ")
 }
 
-func describeOptions(o wire.JobOptions) string {
+func describeOptions(o view.JobOptions) string {
 	parts := []string{"no canary", "no rate limit"}
 	if o.Canary != nil && *o.Canary > 0 {
 		parts[0] = "canary of " + decimal(*o.Canary)
@@ -207,7 +207,7 @@ func describeOptions(o wire.JobOptions) string {
 	return strings.Join(parts, ", ")
 }
 
-func describeFilter(filter wire.Filter) string {
+func describeFilter(filter view.Filter) string {
 	filter.State = ""
 	return cmp.Or(filter.Describe(), "all")
 }

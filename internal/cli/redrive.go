@@ -8,8 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/jobs"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/redrive"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -17,7 +18,7 @@ const withdrawTimeout = 5 * time.Second
 
 type redriveFlags struct {
 	selection
-	options       wire.JobOptions
+	options       view.JobOptions
 	preview, wait bool
 }
 
@@ -47,7 +48,7 @@ The job runs in the service: it goes on if this command ends.`,
 				f.options.ReturnWait = new(returnWait.Seconds())
 			}
 		},
-		RunE: a.filtered(&f.filterFlags, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(&f.filterFlags, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			return a.redrive(ctx, c, filter, &f)
 		}),
 	}
@@ -66,11 +67,11 @@ The job runs in the service: it goes on if this command ends.`,
 	return cmd
 }
 
-func (a *app) redrive(ctx context.Context, c *client.Client, filter wire.Filter, f *redriveFlags) error {
+func (a *app) redrive(ctx context.Context, c *client.Client, filter view.Filter, f *redriveFlags) error {
 	if err := f.check(filter); err != nil {
 		return err
 	}
-	if err := jobs.CheckRate(f.options.Rate); err != nil {
+	if err := redrive.CheckRate(f.options.Rate); err != nil {
 		return fmt.Errorf("--rate: %w", err)
 	}
 	if ratio := f.options.StopRatio; ratio != nil && !(*ratio >= 0 && *ratio <= 1) {
@@ -94,7 +95,7 @@ func (a *app) redrive(ctx context.Context, c *client.Client, filter wire.Filter,
 		return a.nothingMatches(filter, "parked message")
 	}
 	request := wire.JobRequest{Filter: filter, All: f.all, Reason: f.why, JobOptions: f.options, Start: !f.preview && f.agreed(filter, int64(matches))}
-	job, err := spin(a, "Selecting", func() (wire.Job, error) { return c.CreateJob(ctx, request) })
+	job, err := spin(a, "Selecting", func() (view.Job, error) { return c.CreateJob(ctx, request) })
 	if err != nil {
 		return err
 	}
@@ -110,7 +111,7 @@ func (a *app) redrive(ctx context.Context, c *client.Client, filter wire.Filter,
 	return a.follow(ctx, c, job, f.wait)
 }
 
-func (a *app) startIfAgreed(ctx context.Context, c *client.Client, job wire.Job, reason string) (wire.Job, error) {
+func (a *app) startIfAgreed(ctx context.Context, c *client.Client, job view.Job, reason string) (view.Job, error) {
 	if err := a.previewCauses(job.Causes); err != nil {
 		return job, err
 	}

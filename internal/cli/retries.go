@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 func (a *app) retries() *cobra.Command {
@@ -16,22 +16,22 @@ func (a *app) retries() *cobra.Command {
 		a.retriesList(), a.retriesCount(), a.retriesShow(), a.retriesNow(), a.retriesPark())
 }
 
-var retryListing = listing[wire.Retry]{
+var retryListing = listing[view.Retry]{
 	headers: []string{"ID", "ROUTE", "MESSAGE ID", "NEXT", "DUE", "ERROR"},
-	cells: func(r wire.Retry) []string {
+	cells: func(r view.Retry) []string {
 		return []string{decimal(r.ID), r.Route, r.MessageID, nextAttempt(r.Waiting), due(r.Waiting), r.Error}
 	},
 	none: "No waiting messages match.",
 }
 
-func nextAttempt(w wire.Waiting) string {
+func nextAttempt(w view.Waiting) string {
 	if w.Retry == 0 {
 		return "delivery"
 	}
 	return "retry " + decimal(w.Retry)
 }
 
-func due(w wire.Waiting) string {
+func due(w view.Waiting) string {
 	if w.Running {
 		return "running"
 	}
@@ -46,7 +46,7 @@ func (a *app) retriesList() *cobra.Command {
 		Short: "List waiting messages, newest first",
 		Example: `  reprise retries list --route orders --limit 20
   reprise retries list --key order-1042 --json`,
-		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			return retryListing.print(a, c.Retries(ctx, filter, limit))
 		}),
 	}
@@ -61,7 +61,7 @@ func (a *app) retriesCount() *cobra.Command {
 		Use:     "count [ID...]",
 		Short:   "Print the number of waiting messages",
 		Example: "  reprise retries count --route orders",
-		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(&f, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			return a.printCount(c.CountRetries(ctx, filter))
 		}),
 	}
@@ -71,8 +71,8 @@ func (a *app) retriesCount() *cobra.Command {
 
 func (a *app) retriesShow() *cobra.Command {
 	var f filterFlags
-	cmd := a.show(&f, func(ctx context.Context, c *client.Client, filter wire.Filter, limit int) iter.Seq2[int64, error] {
-		return idsOf(c.Retries(ctx, filter, limit), func(r wire.Retry) int64 { return r.ID })
+	cmd := a.show(&f, func(ctx context.Context, c *client.Client, filter view.Filter, limit int) iter.Seq2[int64, error] {
+		return idsOf(c.Retries(ctx, filter, limit), func(r view.Retry) int64 { return r.ID })
 	})
 	cmd.Example = `  reprise retries show 7300001042
   reprise retries show --key order-1042`
@@ -108,7 +108,7 @@ func (a *app) retriesPark() *cobra.Command {
 	return cmd
 }
 
-func (a *app) previewRetries(ctx context.Context, c *client.Client, filter wire.Filter) error {
+func (a *app) previewRetries(ctx context.Context, c *client.Client, filter view.Filter) error {
 	t := newTable(a.errOut, retryListing.headers...)
 	for retry, err := range c.Retries(ctx, filter, previewRows) {
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
+	"github.com/reprise-mq/reprise/internal/cli/client"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 func (a *app) routes() *cobra.Command {
@@ -32,15 +32,15 @@ func (a *app) routes() *cobra.Command {
 	)
 }
 
-var routeListing = listing[wire.Route]{
+var routeListing = listing[view.Route]{
 	headers: []string{"ROUTE", "STATE", "WAITING", "PARKED", "OLDEST PARKED", "SOURCE -> TARGET"},
-	cells: func(r wire.Route) []string {
+	cells: func(r view.Route) []string {
 		return []string{r.Name, routeState(r), decimal(r.Backlog), decimal(r.Parked), timestamp(r.OldestParked), r.Source + " -> " + r.Target}
 	},
 	none: "No routes yet. They come from reprise.yaml, or from Go programs that host handlers.",
 }
 
-func routeState(r wire.Route) string {
+func routeState(r view.Route) string {
 	var states []string
 	if r.Paused {
 		states = append(states, "paused")

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/intake/send"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/send"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 

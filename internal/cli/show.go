@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // finder yields the IDs of up to limit messages that match.
-type finder func(ctx context.Context, c *client.Client, filter wire.Filter, limit int) iter.Seq2[int64, error]
+type finder func(ctx context.Context, c *client.Client, filter view.Filter, limit int) iter.Seq2[int64, error]
 
 func idsOf[T any](items iter.Seq2[T, error], id func(T) int64) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
@@ -45,7 +45,7 @@ func (a *app) show(f *filterFlags, find finder) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show [ID...]",
 		Short: "Show messages in full: body, every attempt, edits and the workflow",
-		RunE: a.filtered(f, func(ctx context.Context, c *client.Client, filter wire.Filter) error {
+		RunE: a.filtered(f, func(ctx context.Context, c *client.Client, filter view.Filter) error {
 			switch {
 			case filter.IsEmpty() && limit == 0:
 				return errors.New("say which message: give an ID, a filter such as --key, or --limit 1 for the newest")
@@ -85,7 +85,7 @@ func (a *app) show(f *filterFlags, find finder) *cobra.Command {
 	return cmd
 }
 
-func resolveIDs(ctx context.Context, c *client.Client, filter wire.Filter, limit int, find finder) ([]string, error) {
+func resolveIDs(ctx context.Context, c *client.Client, filter view.Filter, limit int, find finder) ([]string, error) {
 	rest := filter
 	if rest.IDs, rest.Route = nil, ""; len(filter.IDs) > 0 && len(rest.Query()) == 0 {
 		return filter.IDs, nil
@@ -134,22 +134,22 @@ func addTable[T any](s *sheet, title string, l listing[T], items []T) {
 	_ = t.flush() // a strings.Builder cannot fail
 }
 
-var attemptListing = listing[wire.Attempt]{
+var attemptListing = listing[view.Attempt]{
 	headers: []string{"#", "FINISHED", "TOOK", "OUTCOME", "ERROR"},
-	cells: func(at wire.Attempt) []string {
+	cells: func(at view.Attempt) []string {
 		firstLine, _, _ := strings.Cut(at.Error, "\n")
 		return []string{decimal(at.Number), timestamp(at.FinishedAt), decimal(at.DurationMS) + "ms", at.Outcome, firstLine}
 	},
 }
 
-var revisionListing = listing[wire.Revision]{
+var revisionListing = listing[view.Revision]{
 	headers: []string{"REVISION", "REPLACED", "BY", "SIZE", "REASON"},
-	cells: func(r wire.Revision) []string {
+	cells: func(r view.Revision) []string {
 		return []string{decimal(r.Number), timestamp(r.ReplacedAt), r.Actor, decimal(r.BodySize), r.Reason}
 	},
 }
 
-func describe(m wire.Message) string {
+func describe(m view.Message) string {
 	var s sheet
 	s.field("ID", decimal(m.ID))
 	s.field("Message ID", m.MessageID)
@@ -193,7 +193,7 @@ func describe(m wire.Message) string {
 }
 
 // displayBody indents JSON and dumps binary as hex.
-func displayBody(body wire.Body) (text string, cut bool) {
+func displayBody(body view.Body) (text string, cut bool) {
 	if len(body.Base64) > 0 {
 		return hex.Dump(body.Base64[:min(len(body.Base64), maxShownBytes)]), body.Cut || len(body.Base64) > maxShownBytes
 	}

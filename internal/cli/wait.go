@@ -10,7 +10,8 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-mq/reprise/internal/client"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -54,7 +55,7 @@ func isOutage(err error) bool {
 }
 
 // follow reports a job that has just been set going, or with wait its outcome.
-func (a *app) follow(ctx context.Context, c *client.Client, job wire.Job, wait bool) error {
+func (a *app) follow(ctx context.Context, c *client.Client, job view.Job, wait bool) error {
 	if !wait {
 		return a.result(job, "Job %d is redriving %s. To follow it: reprise jobs show %[1]d --wait", job.ID, counted(job.Counts.Total, "message"))
 	}
@@ -68,11 +69,11 @@ func (a *app) follow(ctx context.Context, c *client.Client, job wire.Job, wait b
 		return err
 	}
 	switch {
-	case job.State == wire.JobStopped:
+	case job.State == view.JobStopped:
 		return fmt.Errorf("job %d stopped: %s\nOnce the cause is fixed, `reprise jobs resume %[1]d --wait` goes on with the messages that were not tried", id, job.Detail)
-	case job.State == wire.JobCancelled:
+	case job.State == view.JobCancelled:
 		return fmt.Errorf("job %d was cancelled", id)
-	case job.State == wire.JobPreview:
+	case job.State == view.JobPreview:
 		return fmt.Errorf("job %d has not been started: reprise jobs start %[1]d --wait", id)
 	case job.Counts.Failed > 0:
 		return fmt.Errorf("%s failed again: `reprise jobs results %d --result failed` says why, and a new redrive tries again", counted(job.Counts.Failed, "message"), id)
@@ -80,12 +81,12 @@ func (a *app) follow(ctx context.Context, c *client.Client, job wire.Job, wait b
 	return nil
 }
 
-func (a *app) awaitJob(ctx context.Context, c *client.Client, job wire.Job) (wire.Job, error) {
+func (a *app) awaitJob(ctx context.Context, c *client.Client, job view.Job) (view.Job, error) {
 	bar := a.progress(max(job.Counts.Total, 1), "", progressbar.OptionShowCount())
 	defer func() { _ = bar.Clear() }() // here and below, only the drawing can fail
 	lastNote := time.Now()
-	return poll(ctx, func() (wire.Job, error) { return c.Job(ctx, job.ID) }, func(job wire.Job) bool {
-		if job.State != wire.JobCanary && job.State != wire.JobRunning && job.State != wire.JobPaused {
+	return poll(ctx, func() (view.Job, error) { return c.Job(ctx, job.ID) }, func(job view.Job) bool {
+		if job.State != view.JobCanary && job.State != view.JobRunning && job.State != view.JobPaused {
 			return true
 		}
 		bar.Describe(fmt.Sprintf("Job %d %s, %d failed", job.ID, inert(job.State), job.Counts.Failed))

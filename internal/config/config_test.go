@@ -13,7 +13,7 @@ import (
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/config"
-	"github.com/reprise-mq/reprise/internal/jobs"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
 )
@@ -66,7 +66,7 @@ func TestEveryKeyReachesItsSetting(t *testing.T) {
 		URL: "https://user:pass@orders.example.com/hook?key=k", Timeout: 3 * time.Second,
 		Headers: map[string]string{"X-Team": "checkout"}, Secret: "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3",
 	}, orders.HTTP)
-	require.Equal(t, []jobs.Rule{{Route: "orders", Error: "timeout", Delay: 10 * time.Minute, Rate: 5, MaxRounds: 2}}, orders.AutoRedrive)
+	require.Equal(t, []redrive.Rule{{Route: "orders", Error: "timeout", Delay: 10 * time.Minute, Rate: 5, MaxRounds: 2}}, orders.AutoRedrive)
 	require.Equal(t, alerts.Config{
 		Surge:    alerts.Threshold{Count: 50, Window: time.Minute},
 		Webhooks: []alerts.Webhook{{Format: alerts.Slack, URL: "https://chat.example.com/hook"}},

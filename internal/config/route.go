@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reprise-mq/reprise/internal/jobs"
+	"github.com/reprise-mq/reprise/internal/intake/send"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/send"
 )
 
 // Route is a route's settings and its two ends. It has at most one source and
@@ -24,7 +24,7 @@ type Route struct {
 	// Topic is the topic to republish to, or empty.
 	Topic string
 
-	AutoRedrive []jobs.Rule
+	AutoRedrive []redrive.Rule
 }
 
 // NeedsBroker reports whether either end is RocketMQ.
@@ -42,7 +42,7 @@ type routeSection struct {
 	Breaker        breakerSection `yaml:"breaker"`
 	Lease          time.Duration  `yaml:"lease" range:"positive"`
 	ParkedWait     time.Duration  `yaml:"parked_wait" range:"positive"`
-	AutoRedrive    []jobs.Rule    `yaml:"auto_redrive"`
+	AutoRedrive    []redrive.Rule `yaml:"auto_redrive"`
 }
 
 type dedupeSection struct {
@@ -96,7 +96,7 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 	}
 	for i, rule := range s.AutoRedrive {
 		rule.Route = name
-		if slices.ContainsFunc(r.AutoRedrive, func(earlier jobs.Rule) bool { return earlier.Name() == rule.Name() }) {
+		if slices.ContainsFunc(r.AutoRedrive, func(earlier redrive.Rule) bool { return earlier.Name() == rule.Name() }) {
 			at.key("auto_redrive").item(i).failf("an earlier rule has the same conditions: keep one of them")
 		}
 		r.AutoRedrive = append(r.AutoRedrive, rule)

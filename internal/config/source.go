@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/source"
 )
 
 // DeadLetters names the groups whose dead-letter topics a route drains. Its Groups are sorted.

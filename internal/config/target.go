@@ -3,9 +3,9 @@ package config
 import (
 	"time"
 
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/target"
 )
 
 // HTTP is a target that takes each message as a POST.

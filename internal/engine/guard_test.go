@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise"
-	"github.com/reprise-mq/reprise/internal/enginetest"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 func arrival(id, body string) intake.Arrival {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 func TestAnotherNamespaceIsRefusedUntilTheDatabaseIsMoved(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/delivery"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
 )
 
 const (

@@ -16,10 +16,10 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 	"github.com/reprise-mq/reprise/workflows"
 )
 

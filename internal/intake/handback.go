@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/reprise-mq/reprise/internal/delivery"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
 )
 
 // Return is a hand-back that has come back. Its Failure counts all of the message's deliveries.

@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 // secondAttempts is a return of every stored message's second attempt.
@@ -84,10 +84,10 @@ func TestRestoredHandBackIsParkedAndOutlivesExpiryAndALateReturn(t *testing.T) {
 	}
 	redrive()
 
-	result, err := e.Store.Restore(t.Context(), store.Filter{State: wire.AnyState}, oncall)
+	result, err := e.Store.Restore(t.Context(), store.Filter{State: view.AnyState}, oncall)
 	require.NoError(t, err)
 	require.Zero(t, result.Changed, "hand-backs are restored only when asked for")
-	result, err = e.Store.Restore(t.Context(), store.Filter{State: wire.StateHandedBack}, oncall)
+	result, err = e.Store.Restore(t.Context(), store.Filter{State: view.StateHandedBack}, oncall)
 	require.NoError(t, err)
 	require.EqualValues(t, 1, result.Changed)
 	require.NoError(t, e.Intake.Return(t.Context(), r, secondAttempts(t, e)))

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-mq/reprise/internal/brokertest"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/stacktest"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
 var errStoreDown = errors.New("the store is down")

@@ -9,8 +9,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-mq/reprise/internal/brokertest"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
 )
 
 func delivered(topic string, properties map[string]string) *primitive.MessageExt {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-mq/reprise/internal/brokertest"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
-	"github.com/reprise-mq/reprise/internal/stacktest"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
 // The steps take turns with one broker, because starting one costs more than they do.

@@ -11,11 +11,11 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-mq/reprise/internal/brokertest"
-	"github.com/reprise-mq/reprise/internal/javatest"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
-	"github.com/reprise-mq/reprise/internal/stacktest"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
+	"github.com/reprise-mq/reprise/test/kit/javatest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
 type behaviour struct {

@@ -8,8 +8,8 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-mq/reprise/internal/brokertest"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
 )
 
 func TestSendRefusesWhatCanNeverBeStored(t *testing.T) {

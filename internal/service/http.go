@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/reprise-mq/reprise/internal/api"
-	"github.com/reprise-mq/reprise/internal/console"
+	"github.com/reprise-mq/reprise/internal/api/console"
 	"github.com/reprise-mq/reprise/internal/metrics"
 	"github.com/reprise-mq/reprise/internal/wire"
 )

@@ -9,9 +9,9 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/config"
 	"github.com/reprise-mq/reprise/internal/delivery"
-	"github.com/reprise-mq/reprise/internal/send"
-	"github.com/reprise-mq/reprise/internal/source"
-	"github.com/reprise-mq/reprise/internal/target"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
+	"github.com/reprise-mq/reprise/internal/intake/send"
+	"github.com/reprise-mq/reprise/internal/intake/source"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/config"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/jobs"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 )
 
@@ -89,7 +89,7 @@ type task func(context.Context) error
 type process struct {
 	Options
 	engine *engine.Engine
-	jobs   *jobs.Service
+	jobs   *redrive.Service
 	// sender is nil when there is no name server.
 	sender *rocketmq.Sender
 	tasks  []task
@@ -106,7 +106,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer e.Close()
-	p := &process{Options: options, engine: e, jobs: jobs.New(e)}
+	p := &process{Options: options, engine: e, jobs: redrive.New(e)}
 	if len(p.Config.RocketMQ.NameServers) > 0 {
 		if p.sender, err = rocketmq.NewSender(p.Config.RocketMQ); err != nil {
 			return err
@@ -148,7 +148,7 @@ func Run(ctx context.Context, options Options) error {
 }
 
 func (p *process) runJobs(ctx context.Context) error {
-	var rules []jobs.Rule
+	var rules []redrive.Rule
 	for _, r := range p.Config.Routes {
 		rules = append(rules, r.AutoRedrive...)
 	}

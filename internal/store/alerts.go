@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // ConditionKey names something that can be wrong. Only a new cause has a CauseID.
@@ -52,7 +52,7 @@ type Survey struct {
 
 // NewAlert is an alert about one or more conditions.
 type NewAlert struct {
-	wire.Alert
+	view.Alert
 	About []ConditionKey
 }
 
@@ -137,9 +137,9 @@ func saveFindings(ctx context.Context, tx pgx.Tx, f Findings, now time.Time, web
 const alertColumns = `id, at, kind, route, cause_id, summary, count, cleared_at`
 
 // scanAlert reads alertColumns, and any columns after them into more.
-func scanAlert(row pgx.Row, more ...any) (wire.Alert, error) {
+func scanAlert(row pgx.Row, more ...any) (view.Alert, error) {
 	var (
-		a       wire.Alert
+		a       view.Alert
 		cleared *time.Time
 	)
 	err := row.Scan(append([]any{&a.ID, &a.At, &a.Kind, &a.Route, &a.CauseID, &a.Summary, &a.Count, &cleared}, more...)...)
@@ -148,17 +148,17 @@ func scanAlert(row pgx.Row, more ...any) (wire.Alert, error) {
 }
 
 // Alerts returns a page of a route's alerts, or of all if routeName is empty, newest first.
-func (s *Store) Alerts(ctx context.Context, routeName string, page wire.Page) (wire.Alerts, error) {
+func (s *Store) Alerts(ctx context.Context, routeName string, page view.Page) (view.Alerts, error) {
 	var (
 		p    params
 		c    conditions
-		list wire.Alerts
+		list view.Alerts
 	)
 	c.where(&p, `route = ?`, routeName)
 	if err := c.before(&p, "id", page.Cursor); err != nil {
 		return list, err
 	}
-	rows, err := collectInOrder(ctx, s.pool, func(row pgx.CollectableRow) (wire.Alert, error) {
+	rows, err := collectInOrder(ctx, s.pool, func(row pgx.CollectableRow) (view.Alert, error) {
 		var (
 			delivered *time.Time
 			failure   string
@@ -171,14 +171,14 @@ func (s *Store) Alerts(ctx context.Context, routeName string, page wire.Page) (w
 				coalesce(string_agg(webhook || ': ' || nullif(error, ''), '; '), '')
 			from reprise.alert_deliveries where alert = a.id) d
 		where `+c.String()+` order by id desc limit `+p.add(page.Limit+1), p...)
-	list.Items, list.Next = cutPage(rows, page.Limit, func(a wire.Alert) string { return strconv.FormatInt(a.ID, 10) })
+	list.Items, list.Next = cutPage(rows, page.Limit, func(a view.Alert) string { return strconv.FormatInt(a.ID, 10) })
 	return list, err
 }
 
 // Delivery is the alerts that a webhook is owed, oldest first.
 type Delivery struct {
 	Webhook string
-	Alerts  []wire.Alert
+	Alerts  []view.Alert
 	// Failures is how many requests to the webhook have failed in a row.
 	Failures int
 }
@@ -188,7 +188,7 @@ type Delivery struct {
 func (s *Store) TakeDelivery(ctx context.Context, webhook string, limit int, lease time.Duration) (Delivery, error) {
 	d := Delivery{Webhook: webhook}
 	var err error
-	d.Alerts, err = collect(ctx, s.pool, func(row pgx.CollectableRow) (wire.Alert, error) { return scanAlert(row, &d.Failures) }, `
+	d.Alerts, err = collect(ctx, s.pool, func(row pgx.CollectableRow) (view.Alert, error) { return scanAlert(row, &d.Failures) }, `
 		with owed as (
 			select alert from reprise.alert_deliveries where webhook = $1 and pending order by alert limit $2
 		), turn as (
@@ -205,7 +205,7 @@ func (s *Store) TakeDelivery(ctx context.Context, webhook string, limit int, lea
 func (s *Store) FinishDelivery(ctx context.Context, d Delivery, failure string, rest time.Duration) error {
 	var batch pgx.Batch
 	batch.Queue(`update reprise.alert_deliveries set error = $3, pending = $3 <> '', delivered_at = case when $3 = '' then now() end
-		where alert = any($2) and webhook = $1 and pending`, d.Webhook, column(d.Alerts, func(a wire.Alert) int64 { return a.ID }), storable(failure))
+		where alert = any($2) and webhook = $1 and pending`, d.Webhook, column(d.Alerts, func(a view.Alert) int64 { return a.ID }), storable(failure))
 	batch.Queue(`update reprise.alert_webhooks set next_at = now() + $2, failures = case when $3 then failures + 1 else 0 end
 		where name = $1`, d.Webhook, rest, failure != "")
 	return s.pool.SendBatch(ctx, &batch).Close()

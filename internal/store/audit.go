@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // Change says who is making a change and why. Every change leaves an audit row.
@@ -30,11 +30,11 @@ type AuditFilter struct {
 	Job                  int64
 }
 
-// auditColumns are in the order of wire.AuditEntry's fields.
+// auditColumns are in the order of view.AuditEntry's fields.
 const auditColumns = `id, at, actor, action, reason, route, coalesce(job, 0), detail, cardinality(messages), messages[:20]`
 
 // Audit returns a page of the audit trail, newest first.
-func (s *Store) Audit(ctx context.Context, f AuditFilter, page wire.Page) (wire.Audit, error) {
+func (s *Store) Audit(ctx context.Context, f AuditFilter, page view.Page) (view.Audit, error) {
 	var (
 		p params
 		c conditions
@@ -46,11 +46,11 @@ func (s *Store) Audit(ctx context.Context, f AuditFilter, page wire.Page) (wire.
 		c = append(c, `job = `+p.add(f.Job))
 	}
 	if err := c.before(&p, "id", page.Cursor); err != nil {
-		return wire.Audit{}, err
+		return view.Audit{}, err
 	}
-	rows, err := collectInOrder(ctx, s.pool, pgx.RowToStructByPos[wire.AuditEntry],
+	rows, err := collectInOrder(ctx, s.pool, pgx.RowToStructByPos[view.AuditEntry],
 		`select `+auditColumns+` from reprise.audit where `+c.String()+` order by id desc limit `+p.add(page.Limit+1), p...)
-	var list wire.Audit
-	list.Items, list.Next = cutPage(rows, page.Limit, func(e wire.AuditEntry) string { return strconv.FormatInt(e.ID, 10) })
+	var list view.Audit
+	list.Items, list.Next = cutPage(rows, page.Limit, func(e view.AuditEntry) string { return strconv.FormatInt(e.ID, 10) })
 	return list, err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -53,7 +53,7 @@ func (s *Store) Tally(ctx context.Context) error {
 }
 
 // History returns samples of one route, or with an empty name the sum of all, ending with the present.
-func (s *Store) History(ctx context.Context, name string, window time.Duration) ([]wire.Sample, error) {
+func (s *Store) History(ctx context.Context, name string, window time.Duration) ([]view.Sample, error) {
 	var step time.Duration
 	for _, step = range sampleSteps {
 		if samplesKept*step >= window {
@@ -61,7 +61,7 @@ func (s *Store) History(ctx context.Context, name string, window time.Duration) 
 		}
 	}
 	const sums = `coalesce(sum(backlog) filter (where $1 in ('', route)), 0), coalesce(sum(parked) filter (where $1 in ('', route)), 0)`
-	return collect(ctx, s.pool, pgx.RowToStructByPos[wire.Sample], `
+	return collect(ctx, s.pool, pgx.RowToStructByPos[view.Sample], `
 		select at, `+sums+` from reprise.samples where step = $2 and at >= now() - $3::interval group by at
 		union all
 		select now(), `+sums+` from (`+sizes+`) sizes
@@ -69,18 +69,18 @@ func (s *Store) History(ctx context.Context, name string, window time.Duration) 
 }
 
 // RouteStatuses returns every route with what it holds, by name, or just the one named.
-func (s *Store) RouteStatuses(ctx context.Context, name string) ([]wire.Route, error) {
-	rows, err := collectInOrder(ctx, s.pool, func(row pgx.CollectableRow) (wire.Route, error) {
+func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, error) {
+	rows, err := collectInOrder(ctx, s.pool, func(row pgx.CollectableRow) (view.Route, error) {
 		var (
-			r             wire.Route
+			r             view.Route
 			spec          route.Spec
 			counts        map[string]int64
 			since, oldest *time.Time
 		)
 		err := row.Scan(&r.Name, &spec, &r.Paused, &r.Breaker, &since, &r.BreakerCause, &counts, &oldest)
 		r.Source, r.Target, r.Schedule, r.MaxRetries = spec.Source, spec.Target, spec.Policy.String(), spec.Policy.MaxRetries()
-		r.Backlog, r.Parked, r.Redriving = counts[wire.StateWaiting], counts[wire.StateParked], counts[wire.StateRedriving]
-		r.HandedBack, r.Resolved, r.Discarded = counts[wire.StateHandedBack], counts[wire.StateResolved], counts[wire.StateDiscarded]
+		r.Backlog, r.Parked, r.Redriving = counts[view.StateWaiting], counts[view.StateParked], counts[view.StateRedriving]
+		r.HandedBack, r.Resolved, r.Discarded = counts[view.StateHandedBack], counts[view.StateResolved], counts[view.StateDiscarded]
 		r.BreakerSince, r.OldestParked = orZero(since), orZero(oldest)
 		return r, err
 	}, `
@@ -92,7 +92,7 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]wire.Route, e
 			(select parked_at from reprise.dead_letters
 				where route collate "C" = r.name and state collate "C" = 'parked' order by parked_at limit 1)
 		from reprise.routes r where $1 in ('', name) order by name`, storable(name))
-	return append([]wire.Route{}, rows...), err
+	return append([]view.Route{}, rows...), err
 }
 
 func orZero(at *time.Time) time.Time {

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // Filter selects dead letters or waiting messages. Its zero value matches every
 // parked, or every waiting, message.
-type Filter wire.Filter
+type Filter view.Filter
 
 // params collects a statement's arguments while its text is being built.
 type params []any
@@ -133,10 +133,10 @@ func (f Filter) content(p *params, id string, c conditions) conditions {
 
 // state is the state that dead letters must have, or empty for any.
 func (f Filter) state() string {
-	if f.State == wire.AnyState {
+	if f.State == view.AnyState {
 		return ""
 	}
-	return cmp.Or(f.State, wire.StateParked)
+	return cmp.Or(f.State, view.StateParked)
 }
 
 var causeIDPattern = regexp.MustCompile(`^[0-9a-f]{12}$`)
@@ -153,9 +153,9 @@ func (f Filter) isLookup() bool { return len(f.IDs) > 0 || f.MessageID != "" || 
 
 // isCounted reports whether the kept counts can answer for the filter.
 func (f Filter) isCounted() bool {
-	if f.state() == wire.StateParked {
+	if f.state() == view.StateParked {
 		f.Cause = ""
 	}
 	f.Route = ""
-	return wire.Filter(f).IsEmpty()
+	return view.Filter(f).IsEmpty()
 }

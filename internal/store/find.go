@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // ErrCursor means that a page's cursor did not come from the same list.
@@ -53,7 +53,7 @@ func (c *conditions) before(p *params, id, cursor string) error {
 // summaryColumns are the columns of reprise.messages m that summaryFields reads.
 const summaryColumns = `m.id, m.message_id, m.route, m.topic, m.tag, m.keys, octet_length(m.body), m.received_at`
 
-func summaryFields(s *wire.Summary, more ...any) []any {
+func summaryFields(s *view.Summary, more ...any) []any {
 	return append([]any{&s.ID, &s.MessageID, &s.Route, &s.Topic, &s.Tag, &s.Keys, &s.BodySize, &s.ReceivedAt}, more...)
 }
 
@@ -66,14 +66,14 @@ func messageOf(id string) string {
 const deadLetterColumns = summaryColumns + `, d.workflow_id, d.state, d.attempts, d.generation, d.cause_id, d.cause, d.error,
 	d.reason, d.parked_at, d.first_parked_at, d.redrives, coalesce(d.job, 0), d.note`
 
-func scanDeadLetter(row pgx.CollectableRow) (d wire.DeadLetter, err error) {
+func scanDeadLetter(row pgx.CollectableRow) (d view.DeadLetter, err error) {
 	err = row.Scan(summaryFields(&d.Summary, &d.WorkflowID, &d.State, &d.Attempts, &d.Generation, &d.CauseID, &d.Cause, &d.Error,
 		&d.Reason, &d.ParkedAt, &d.FirstParkedAt, &d.Redrives, &d.Job, &d.Note)...)
 	return d, err
 }
 
 // DeadLetters returns a page of the dead letters that match f, the latest parked first.
-func (s *Store) DeadLetters(ctx context.Context, f Filter, page wire.Page) (wire.DeadLetters, error) {
+func (s *Store) DeadLetters(ctx context.Context, f Filter, page view.Page) (view.DeadLetters, error) {
 	var (
 		p     params
 		after conditions
@@ -81,12 +81,12 @@ func (s *Store) DeadLetters(ctx context.Context, f Filter, page wire.Page) (wire
 	if page.Cursor != "" {
 		var micros, id int64
 		if _, err := fmt.Sscanf(page.Cursor, "%d-%d\n", &micros, &id); err != nil {
-			return wire.DeadLetters{}, ErrCursor
+			return view.DeadLetters{}, ErrCursor
 		}
 		after = append(after, `(d.parked_at, d.id + 0) < (`+p.add(time.UnixMicro(micros))+`, `+p.add(id)+`)`)
 	}
 	newest := ` order by d.parked_at desc, d.id + 0 desc limit ` + p.add(page.Limit+1)
-	run, matches := collect[wire.DeadLetter], `select * from reprise.dead_letters d where `+after.String()
+	run, matches := collect[view.DeadLetter], `select * from reprise.dead_letters d where `+after.String()
 	if f.isLookup() {
 		matches += ` and ` + f.deadLetters(&p) + ` offset 0`
 	} else {
@@ -98,14 +98,14 @@ func (s *Store) DeadLetters(ctx context.Context, f Filter, page wire.Page) (wire
 			matches += ` and d.state collate "C" = g.state`
 		}
 		f.Route = ""
-		run, matches = collectInOrder[wire.DeadLetter], `select d.*
+		run, matches = collectInOrder[view.DeadLetter], `select d.*
 			from (select distinct route, state from reprise.route_counts where `+groups.String()+`) g
 			cross join lateral (`+matches+` and d.route collate "C" = g.route and `+f.deadLetters(&p)+newest+`) d`
 	}
 	rows, err := run(ctx, s.pool, scanDeadLetter,
 		`select `+deadLetterColumns+` from (select * from (`+matches+`) d`+newest+`) d`+messageOf("d.id")+newest, p...)
-	var list wire.DeadLetters
-	list.Items, list.Next = cutPage(rows, page.Limit, func(d wire.DeadLetter) string {
+	var list view.DeadLetters
+	list.Items, list.Next = cutPage(rows, page.Limit, func(d view.DeadLetter) string {
 		return fmt.Sprintf("%d-%d", d.ParkedAt.UnixMicro(), d.ID)
 	})
 	return list, err
@@ -115,25 +115,25 @@ func (s *Store) DeadLetters(ctx context.Context, f Filter, page wire.Page) (wire
 const retryColumns = summaryColumns + `, coalesce((select workflow_id from reprise.cohorts where id = l.cohort), ''),
 	l.attempts, l.generation, l.cause, ` + lastError + `, l.retry, l.due_at, not ` + unclaimed
 
-func scanRetry(row pgx.CollectableRow) (r wire.Retry, err error) {
+func scanRetry(row pgx.CollectableRow) (r view.Retry, err error) {
 	err = row.Scan(summaryFields(&r.Summary, &r.WorkflowID, &r.Attempts, &r.Generation, &r.Cause, &r.Error,
 		&r.Retry, &r.DueAt, &r.Running)...)
-	r.State, r.CauseID = wire.StateWaiting, cause.ID(r.Cause)
+	r.State, r.CauseID = view.StateWaiting, cause.ID(r.Cause)
 	return r, err
 }
 
 // Retries returns a page of the waiting messages that match f, the latest to arrive first.
-func (s *Store) Retries(ctx context.Context, f Filter, page wire.Page) (wire.Retries, error) {
+func (s *Store) Retries(ctx context.Context, f Filter, page view.Page) (view.Retries, error) {
 	var p params
 	c := conditions{f.waiting(&p)}
 	if err := c.before(&p, "l.id", page.Cursor); err != nil {
-		return wire.Retries{}, err
+		return view.Retries{}, err
 	}
 	rows, err := collectInOrder(ctx, s.pool, scanRetry, `select `+retryColumns+`
 		from (select * from reprise.ledger l where `+c.String()+` order by l.id desc limit `+p.add(page.Limit+1)+`) l`+
 		messageOf("l.id")+`order by l.id desc`, p...)
-	var list wire.Retries
-	list.Items, list.Next = cutPage(rows, page.Limit, func(r wire.Retry) string { return strconv.FormatInt(r.ID, 10) })
+	var list view.Retries
+	list.Items, list.Next = cutPage(rows, page.Limit, func(r view.Retry) string { return strconv.FormatInt(r.ID, 10) })
 	return list, err
 }
 
@@ -177,14 +177,14 @@ func (f Filter) countedCauses(p *params) string {
 }
 
 // Causes groups the dead letters that match f by route and cause, and returns the largest groups.
-func (s *Store) Causes(ctx context.Context, f Filter, limit int) (wire.Causes, error) {
+func (s *Store) Causes(ctx context.Context, f Filter, limit int) (view.Causes, error) {
 	var p params
 	largest := ` order by n desc, route, cause_id limit ` + p.add(limit)
-	run, groups := collect[wire.Cause], ""
-	if f.isCounted() && f.state() == wire.StateParked {
+	run, groups := collect[view.Cause], ""
+	if f.isCounted() && f.state() == view.StateParked {
 		const members = `from reprise.dead_letters d where d.state collate "C" = 'parked'
 			and d.cause_id collate "C" = g.cause_id and d.cause_id collate "C" <> '' and d.route collate "C" = g.route order by d.parked_at`
-		run, groups = collectInOrder[wire.Cause], `
+		run, groups = collectInOrder[view.Cause], `
 			select g.*, (select parked_at `+members+` limit 1) as first_seen, latest.*
 			from (select route, cause_id, sum(n) as n, count(*) over () as total from reprise.cause_counts
 				where `+f.countedCauses(&p)+` group by 1, 2 having sum(n) > 0`+largest+`) g
@@ -194,12 +194,12 @@ func (s *Store) Causes(ctx context.Context, f Filter, limit int) (wire.Causes, e
 				min(parked_at) as first_seen, max(parked_at) as last_seen, max(id) as sample
 			from reprise.dead_letters d where ` + f.deadLetters(&p) + ` group by 1, 2` + largest
 	}
-	var list wire.Causes
-	rows, err := run(ctx, s.pool, func(row pgx.CollectableRow) (c wire.Cause, err error) {
+	var list view.Causes
+	rows, err := run(ctx, s.pool, func(row pgx.CollectableRow) (c view.Cause, err error) {
 		err = row.Scan(&c.Route, &c.ID, &c.Count, &list.Total, &c.FirstSeen, &c.LastSeen, &c.SampleID, &c.Cause, &c.SampleError)
 		return c, err
 	}, `select route, cause_id, n, total, first_seen, last_seen, sample, d.cause, d.error from (`+groups+`) g
 		cross join lateral (select cause, error from reprise.dead_letters where id = g.sample offset 0) d`+largest, p...)
-	list.Items = append([]wire.Cause{}, rows...)
+	list.Items = append([]view.Cause{}, rows...)
 	return list, err
 }

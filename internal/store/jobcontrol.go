@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/reprise-mq/reprise/internal/pace"
+	"github.com/reprise-mq/reprise/internal/redrive/pace"
 )
 
 // ErrJobState means that a job is not in a state that allows what was asked.

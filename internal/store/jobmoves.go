@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/reprise-mq/reprise/internal/pace"
+	"github.com/reprise-mq/reprise/internal/redrive/pace"
 	"github.com/reprise-mq/reprise/internal/route"
 )
 

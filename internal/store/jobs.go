@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/reprise-mq/reprise/internal/pace"
+	"github.com/reprise-mq/reprise/internal/redrive/pace"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // ErrNothingSelected means that a job would have had no messages.
@@ -138,9 +138,9 @@ const overdue = `move_at < now() - interval '10 seconds'`
 const jobColumns = `id, state, detail, ` + overdue + `, actor, reason, filter, causes, options, workflow_id,
 	created_at, started_at, ended_at, ` + jobCounts
 
-func scanJob(row pgx.CollectableRow) (wire.Job, error) {
+func scanJob(row pgx.CollectableRow) (view.Job, error) {
 	var (
-		j              wire.Job
+		j              view.Job
 		o              pace.Options
 		c              pace.Counts
 		late           bool
@@ -152,9 +152,9 @@ func scanJob(row pgx.CollectableRow) (wire.Job, error) {
 		j.Detail = "waiting for a worker: check that one is running and that Temporal is up"
 	}
 	j.StartedAt, j.EndedAt = orZero(started), orZero(ended)
-	j.JobOptions = wire.JobOptions{Canary: new(int(o.Canary)), ReturnWait: new(o.ReturnWait.Seconds()), Rate: o.Rate,
+	j.JobOptions = view.JobOptions{Canary: new(int(o.Canary)), ReturnWait: new(o.ReturnWait.Seconds()), Rate: o.Rate,
 		StopRatio: &o.StopRatio, NewRound: o.NewRound}
-	j.Counts = wire.JobCounts{Total: c.Total(), Pending: c.Pending, Running: c.Running + c.Retrying,
+	j.Counts = view.JobCounts{Total: c.Total(), Pending: c.Pending, Running: c.Running + c.Retrying,
 		Resolved: c.Resolved, HandedBack: c.HandedBack, Failed: c.Failed, Skipped: c.Skipped}
 	return j, err
 }
@@ -164,23 +164,23 @@ func noSuchJob(id int64) error {
 }
 
 // Job returns a job and its progress, or ErrNotFound.
-func (s *Store) Job(ctx context.Context, id int64) (wire.Job, error) {
+func (s *Store) Job(ctx context.Context, id int64) (view.Job, error) {
 	jobs, err := collect(ctx, s.pool, scanJob, `select `+jobColumns+` from reprise.jobs j where id = $1`, id)
 	if err != nil {
-		return wire.Job{}, err
+		return view.Job{}, err
 	}
 	if len(jobs) == 0 {
-		return wire.Job{}, noSuchJob(id)
+		return view.Job{}, noSuchJob(id)
 	}
 	return jobs[0], nil
 }
 
 // Jobs returns a page of the jobs in a state, or in any if it is empty, newest first.
-func (s *Store) Jobs(ctx context.Context, state string, page wire.Page) (wire.Jobs, error) {
+func (s *Store) Jobs(ctx context.Context, state string, page view.Page) (view.Jobs, error) {
 	var (
 		p    params
 		c    conditions
-		list wire.Jobs
+		list view.Jobs
 	)
 	c.where(&p, `state = ?`, state)
 	if err := c.before(&p, "id", page.Cursor); err != nil {
@@ -188,16 +188,16 @@ func (s *Store) Jobs(ctx context.Context, state string, page wire.Page) (wire.Jo
 	}
 	rows, err := collectInOrder(ctx, s.pool, scanJob,
 		`select `+jobColumns+` from reprise.jobs j where `+c.String()+` order by id desc limit `+p.add(page.Limit+1), p...)
-	list.Items, list.Next = cutPage(rows, page.Limit, func(j wire.Job) string { return strconv.FormatInt(j.ID, 10) })
+	list.Items, list.Next = cutPage(rows, page.Limit, func(j view.Job) string { return strconv.FormatInt(j.ID, 10) })
 	return list, err
 }
 
 // JobResults returns a page of a job's messages with the given result, or with any if it is empty.
-func (s *Store) JobResults(ctx context.Context, id int64, result string, page wire.Page) (wire.JobResults, error) {
+func (s *Store) JobResults(ctx context.Context, id int64, result string, page view.Page) (view.JobResults, error) {
 	const shownResult = `replace(state, 'retrying', 'running')`
 	var (
 		p    params
-		list wire.JobResults
+		list view.JobResults
 	)
 	c := conditions{`job = ` + p.add(id)}
 	c.where(&p, shownResult+` = ?`, result)
@@ -205,7 +205,7 @@ func (s *Store) JobResults(ctx context.Context, id int64, result string, page wi
 		return list, err
 	}
 	// A message that has been purged keeps only its number.
-	rows, err := collectInOrder(ctx, s.pool, pgx.RowToStructByPos[wire.JobResult], `
+	rows, err := collectInOrder(ctx, s.pool, pgx.RowToStructByPos[view.JobResult], `
 		select i.message, coalesce(m.message_id, ''), coalesce((select workflow_id from reprise.dead_letters where id = i.message), ''),
 			coalesce(m.route, ''), `+shownResult+`, i.detail
 		from (select * from reprise.job_items where `+c.String()+` order by message desc limit `+p.add(page.Limit+1)+`) i
@@ -214,7 +214,7 @@ func (s *Store) JobResults(ctx context.Context, id int64, result string, page wi
 	if err == nil && len(rows) == 0 {
 		_, err = s.Job(ctx, id)
 	}
-	list.Items, list.Next = cutPage(rows, page.Limit, func(r wire.JobResult) string { return strconv.FormatInt(r.ID, 10) })
+	list.Items, list.Next = cutPage(rows, page.Limit, func(r view.JobResult) string { return strconv.FormatInt(r.ID, 10) })
 	return list, err
 }
 

@@ -13,24 +13,24 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // repairBatch is how many messages one transaction of a bulk change locks.
 const repairBatch = 2000
 
 // Discard closes the parked dead letters that match f. Until they are purged, Restore undoes it.
-func (s *Store) Discard(ctx context.Context, f Filter, by Change) (wire.BulkResult, error) {
-	f.State, by.Reason = wire.StateParked, cmp.Or(strings.TrimSpace(by.Reason), "no reason given")
+func (s *Store) Discard(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
+	f.State, by.Reason = view.StateParked, cmp.Or(strings.TrimSpace(by.Reason), "no reason given")
 	return s.changeAll(ctx, "reprise.dead_letters d", f.deadLetters, by, "discard", func(tx pgx.Tx, ids []int64) ([]int64, error) {
 		return discard(ctx, tx, ids, by.Reason)
 	})
 }
 
 // Restore parks again the discarded dead letters that match f or, if f asks for them, the handed-back ones.
-func (s *Store) Restore(ctx context.Context, f Filter, by Change) (wire.BulkResult, error) {
-	if f.State != wire.StateHandedBack {
-		f.State = wire.StateDiscarded
+func (s *Store) Restore(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
+	if f.State != view.StateHandedBack {
+		f.State = view.StateDiscarded
 	}
 	return s.changeAll(ctx, "reprise.dead_letters d", f.deadLetters, by, "restore", func(tx pgx.Tx, ids []int64) ([]int64, error) {
 		// Their workflows have closed, so they need new ones to answer signals. Without its job, this is no result of that job.
@@ -39,7 +39,7 @@ func (s *Store) Restore(ctx context.Context, f Filter, by Change) (wire.BulkResu
 			set state = 'parked', note = '', generation = generation + 1, changed_at = now(),
 				cohort = null, job = null, wants_workflow = reason <> 'imported'
 			where id = any($1) and state || '' = $2 returning id`, ids, f.State)
-		if err != nil || f.State != wire.StateHandedBack {
+		if err != nil || f.State != view.StateHandedBack {
 			return restored, err
 		}
 		return restored, giveUpHandBacks(ctx, tx, restored)
@@ -59,7 +59,7 @@ func giveUpHandBacks(ctx context.Context, tx pgx.Tx, ids []int64) error {
 }
 
 // RetryNow makes the waiting messages that match f due.
-func (s *Store) RetryNow(ctx context.Context, f Filter, by Change) (wire.BulkResult, error) {
+func (s *Store) RetryNow(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
 	return s.changeAll(ctx, "reprise.ledger l", f.waiting, by, "retry_now", func(tx pgx.Tx, ids []int64) ([]int64, error) {
 		due, err := retryNow(ctx, tx, ids)
 		if err != nil || len(due) == 0 {
@@ -70,7 +70,7 @@ func (s *Store) RetryNow(ctx context.Context, f Filter, by Change) (wire.BulkRes
 }
 
 // ParkWaiting moves the waiting messages that match f to the DLQ.
-func (s *Store) ParkWaiting(ctx context.Context, f Filter, by Change) (wire.BulkResult, error) {
+func (s *Store) ParkWaiting(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
 	return s.changeAll(ctx, "reprise.ledger l", f.waiting, by, "park", func(tx pgx.Tx, ids []int64) ([]int64, error) {
 		return parkWaiting(ctx, tx, ids, route.ByOperator, "")
 	})
@@ -80,7 +80,7 @@ func (s *Store) ParkWaiting(ctx context.Context, f Filter, by Change) (wire.Bulk
 // commits with its audit row. A row that someone changes in between is skipped.
 // On an error, the result counts the batches that did commit.
 func (s *Store) changeAll(ctx context.Context, table string, where func(*params) string, by Change, action string,
-	change func(pgx.Tx, []int64) ([]int64, error)) (wire.BulkResult, error) {
+	change func(pgx.Tx, []int64) ([]int64, error)) (view.BulkResult, error) {
 	type selection struct {
 		Route       string
 		IDs         []int64
@@ -88,7 +88,7 @@ func (s *Store) changeAll(ctx context.Context, table string, where func(*params)
 	}
 	var (
 		p      params
-		result wire.BulkResult
+		result view.BulkResult
 	)
 	batches, err := collect(ctx, s.pool, pgx.RowToStructByPos[selection], `
 		select route, array_agg(id), array_agg(generation)
@@ -157,7 +157,7 @@ func (s *Store) Edit(ctx context.Context, id int64, edit Edit, by Change) error 
 		case generation != edit.Generation:
 			return fmt.Errorf("%w: message %d has changed since generation %d and is now %s, at generation %d; look at it again",
 				ErrEditConflict, id, edit.Generation, state, generation)
-		case state != wire.StateParked:
+		case state != view.StateParked:
 			return fmt.Errorf("%w: message %d is %s, and only a parked message can be edited", ErrEditConflict, id, state)
 		}
 		record, err := scanRecord(tx.QueryRow(ctx, `select `+recordColumns+` from reprise.messages m where id = $1`, id))

@@ -13,7 +13,7 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // An export reads at most this many dead letters, or bytes of bodies, at a time.
@@ -28,7 +28,7 @@ type Letter struct {
 	State, Reason, Cause, Error, Note   string
 	ReceivedAt, FirstParkedAt, ParkedAt time.Time
 	Attempts, Redrives                  int
-	History                             []wire.Attempt
+	History                             []view.Attempt
 	// Revisions are what the message was before each edit, the original first.
 	Revisions []Revision
 }
@@ -100,7 +100,7 @@ func (s *Store) letters(ctx context.Context, ids []int64) ([]*Letter, error) {
 		}))
 	batch.Queue(`select message, number, retry, finished_at, duration_ms, outcome, error from reprise.attempts
 		where message = any($1) order by message, number`, ids).Query(func(rows pgx.Rows) error {
-		var a wire.Attempt
+		var a view.Attempt
 		_, err := pgx.ForEachRow(rows, []any{&id, &a.Number, &a.Retry, &a.FinishedAt, &a.DurationMS, &a.Outcome, &a.Error}, func() error {
 			if l := byID[id]; l != nil {
 				l.History = append(l.History, a)
@@ -281,7 +281,7 @@ func importConsequences(letters []*Import, by Change, detail string) *pgx.Batch 
 	)
 	for _, l := range letters {
 		byRoute[l.Message.Route] = append(byRoute[l.Message.Route], l.ID)
-		if l.State == wire.StateResolved || l.State == wire.StateHandedBack {
+		if l.State == view.StateResolved || l.State == view.StateHandedBack {
 			done = append(done, l.Key)
 		}
 	}

@@ -15,10 +15,10 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/xuri/excelize/v2"
 
+	"github.com/reprise-mq/reprise/internal/delivery/target"
+	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/source"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
 	"github.com/reprise-mq/reprise/internal/transfer/javazlib"
 	"github.com/reprise-mq/reprise/internal/wire"
 )

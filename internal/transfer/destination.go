@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/source"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 

@@ -9,11 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise/internal/delivery"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/transfer"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 var oncall = store.Change{Actor: "oncall"}
@@ -33,7 +34,7 @@ func newDLQ(t *testing.T, dedupeKey string) dlq {
 
 func (d dlq) export(format string) []byte {
 	d.t.Helper()
-	export, err := transfer.Select(d.t.Context(), d.Store, store.Filter{State: wire.AnyState}, format, oncall)
+	export, err := transfer.Select(d.t.Context(), d.Store, store.Filter{State: view.AnyState}, format, oncall)
 	require.NoError(d.t, err)
 	var file bytes.Buffer
 	require.NoError(d.t, export.Write(d.t.Context(), &file))
@@ -59,7 +60,7 @@ func (d dlq) refuses(file []byte, because string) {
 
 func (d dlq) letters() (all []*store.Letter) {
 	d.t.Helper()
-	ids, err := d.Store.DeadLetterIDs(d.t.Context(), store.Filter{State: wire.AnyState})
+	ids, err := d.Store.DeadLetterIDs(d.t.Context(), store.Filter{State: view.AnyState})
 	require.NoError(d.t, err)
 	require.NoError(d.t, d.Store.EachLetter(d.t.Context(), ids, func(l *store.Letter) error {
 		all = append(all, l)

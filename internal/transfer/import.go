@@ -18,10 +18,11 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/target"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -259,7 +260,7 @@ func (p *placed) complete() {
 	policy, _ := p.to.PolicyFor(&p.Message)
 	p.Message.Route, p.Policy = p.to.Name, p.to.policies[policy]
 	p.Key, p.Content = cmp.Or(p.Key, p.own.Key), p.own.Content
-	p.State, p.Reason = cmp.Or(p.State, wire.StateParked), cmp.Or(p.Reason, string(route.Imported))
+	p.State, p.Reason = cmp.Or(p.State, view.StateParked), cmp.Or(p.Reason, string(route.Imported))
 	p.Cause = cmp.Or(p.Cause, p.Error)
 	p.ParkedAt = cmp.Or(p.ParkedAt, time.Now())
 	p.FirstParkedAt = cmp.Or(p.FirstParkedAt, p.ParkedAt)

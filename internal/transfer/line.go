@@ -20,6 +20,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -51,7 +52,7 @@ type line struct {
 	ParkedAt       time.Time          `json:"parked_at"`
 	Attempts       int                `json:"attempts"`
 	Redrives       int                `json:"redrives"`
-	History        list[wire.Attempt] `json:"history,omitempty"`
+	History        list[view.Attempt] `json:"history,omitempty"`
 	Revisions      list[revision]     `json:"revisions,omitempty"`
 	// Total counts an export's lines, and is on its last line alone. Verify expects it to be the last field.
 	Total int64 `json:"export_total,omitempty"`
@@ -192,7 +193,7 @@ func lineOf(l *store.Letter) *line {
 // letter checks the line, so that nothing in it can fail the rows that it is stored with.
 func (in *line) letter() (l store.Letter, err error) {
 	l = store.Letter{
-		State: cmp.Or(in.State, wire.StateParked), Reason: in.Reason, Cause: in.Cause, Error: in.Error, Note: in.Note,
+		State: cmp.Or(in.State, view.StateParked), Reason: in.Reason, Cause: in.Cause, Error: in.Error, Note: in.Note,
 		ReceivedAt: in.ReceivedAt, FirstParkedAt: in.FirstParkedAt, ParkedAt: in.ParkedAt, Attempts: in.Attempts, Redrives: in.Redrives, History: in.History,
 	}
 	if l.Message, err = in.message(); err != nil {
@@ -205,9 +206,9 @@ func (in *line) letter() (l store.Letter, err error) {
 		}
 	}
 	switch l.State {
-	case wire.StateRedriving:
-		l.State = wire.StateParked
-	case wire.StateParked, wire.StateHandedBack, wire.StateResolved, wire.StateDiscarded:
+	case view.StateRedriving:
+		l.State = view.StateParked
+	case view.StateParked, view.StateHandedBack, view.StateResolved, view.StateDiscarded:
 	default:
 		return l, fmt.Errorf("state %.40q is not a dead letter's", l.State)
 	}

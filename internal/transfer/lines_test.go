@@ -15,12 +15,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/reprise-mq/reprise"
-	"github.com/reprise-mq/reprise/internal/enginetest"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/transfer"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
 
 func (d dlq) park(messages ...reprise.Message) []intake.Receipt {
@@ -95,7 +96,7 @@ func TestVersion1OpensHoweverItWasSaved(t *testing.T) {
 	require.Equal(t, "odd\xff", letters[1].Message.ID)
 	require.Equal(t, []byte{0, 0xff, '\n'}, letters[1].Message.Body)
 	require.Equal(t, "original", string(letters[3].Revisions[0].Body))
-	require.Equal(t, wire.StateDiscarded, letters[4].State)
+	require.Equal(t, view.StateDiscarded, letters[4].State)
 
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(file)
 	require.NoError(t, err)

@@ -1,6 +1,6 @@
 // Package wire holds the requests and responses of the HTTP API, which the server
 // and the CLI share. docs/api.md lists the endpoints, and /openapi.json the types
-// of each. A Filter is the query string of a GET (Filter.Query) and part of the
+// of each. A view.Filter is the query string of a GET (Filter.Query) and part of the
 // JSON body of a POST. Every failure is a Problem.
 package wire
 
@@ -40,12 +40,6 @@ func (p *Problem) Error() string { return p.Detail }
 
 // GetStatus is the HTTP status that the problem is sent with.
 func (p *Problem) GetStatus() int { return p.Status }
-
-// Page asks for part of a list.
-type Page struct {
-	Limit  int    `query:"limit" default:"50" minimum:"1" maximum:"1000"`
-	Cursor string `query:"cursor" doc:"The next field of the page before."`
-}
 
 // Why is the body of a change that needs nothing else.
 type Why struct {

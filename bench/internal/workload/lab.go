@@ -20,8 +20,8 @@ import (
 	"github.com/reprise-mq/reprise/bench/internal/peer"
 	"github.com/reprise-mq/reprise/bench/internal/report"
 	"github.com/reprise-mq/reprise/bench/internal/usage"
-	"github.com/reprise-mq/reprise/internal/e2e"
 	"github.com/reprise-mq/reprise/internal/localstack"
+	"github.com/reprise-mq/reprise/test/e2e"
 )
 
 // Settings apply to a whole run.

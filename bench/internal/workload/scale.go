@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/reprise-mq/reprise/bench/internal/corpus"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -66,7 +67,7 @@ func count[T any](t *trial, items iter.Seq2[T, error]) (n int) {
 }
 
 // list counts what the API lists for a filter, up to limit unless that is 0.
-func (h *heap) list(filter wire.Filter, limit int) int {
+func (h *heap) list(filter view.Filter, limit int) int {
 	if h.parked {
 		return count(h.trial, h.api.DeadLetters(h.ctx, filter, limit))
 	}
@@ -81,17 +82,17 @@ type probe struct {
 
 // pages times the first page of each indexed filter, and the requests behind the console's overview.
 func (h *heap) pages() []probe {
-	page := func(name string, filter wire.Filter) probe {
+	page := func(name string, filter view.Filter) probe {
 		return probe{"first page by " + name, "ms", typical(pageCalls, func() {
 			if h.list(filter, pageSize) == 0 {
 				h.check(fmt.Errorf("the filter by %s found nothing", name))
 			}
 		}), pageLimit}
 	}
-	probes := []probe{page("route", wire.Filter{Route: h.route}), page("message ID", wire.Filter{MessageID: h.knownID})}
+	probes := []probe{page("route", view.Filter{Route: h.route}), page("message ID", view.Filter{MessageID: h.knownID})}
 	if h.parked {
-		probes = append(probes, page("tag", wire.Filter{Tag: "paid"}), page("key", wire.Filter{Key: corpus.NeedleKey}),
-			page("cause", wire.Filter{Cause: corpus.NeedleError}))
+		probes = append(probes, page("tag", view.Filter{Tag: "paid"}), page("key", view.Filter{Key: corpus.NeedleKey}),
+			page("cause", view.Filter{Cause: corpus.NeedleError}))
 	}
 	return append(probes, probe{"overview", "ms", typical(pageCalls, func() {
 		for path, query := range map[string]url.Values{"/overview": nil, "/history": nil, "/alerts": {"limit": {"3"}}} {
@@ -106,10 +107,10 @@ func (h *heap) pages() []probe {
 
 // searches times the filters that no index serves.
 func (h *heap) searches() []probe {
-	search := func(name string, filter wire.Filter) probe {
+	search := func(name string, filter view.Filter) probe {
 		return probe{name, "ms", typical(1, func() { h.expect(name+" found", h.list(filter, 0), h.needles) }), 0}
 	}
-	return []probe{search("error search", wire.Filter{Error: corpus.NeedleError}), search("body search", wire.Filter{Body: corpus.NeedleBody})}
+	return []probe{search("error search", view.Filter{Error: corpus.NeedleError}), search("body search", view.Filter{Body: corpus.NeedleBody})}
 }
 
 // sideRoute is a small route beside a heap, whose messages are delivered: by a storm, or by a redrive.
@@ -137,7 +138,7 @@ func (r sideRoute) deliver(s *service) probe {
 	}
 	s.submit(r.name, r.messages)
 	s.awaitWorkflows()
-	return cpuCost("a redrive", s.redrive(r.name, r.function, wire.JobOptions{}), len(r.messages))
+	return cpuCost("a redrive", s.redrive(r.name, r.function, view.JobOptions{}), len(r.messages))
 }
 
 func cpuCost(of string, s stretch, messages int) probe {
@@ -188,7 +189,7 @@ func growTenfold(t *trial, schedule string, parked bool) {
 
 // reachEveryRow checks that counting, paging and exporting leave nothing out.
 func (h *heap) reachEveryRow() {
-	all := wire.Filter{Route: h.route}
+	all := view.Filter{Route: h.route}
 	counted, err := h.api.CountDeadLetters(h.ctx, all)
 	h.check(err)
 	h.expect("dead letters counted", int(counted), h.size)
@@ -268,12 +269,12 @@ func plans(t *trial) {
 
 // churn rewrites every row, and then takes statistics while the ledger is empty and no dead letter is parked.
 func (s *service) churn(waitingRoute, parkedRoute string) {
-	_, err := s.api.Park(s.ctx, wire.BulkRequest{Filter: wire.Filter{Route: waitingRoute}})
+	_, err := s.api.Park(s.ctx, wire.BulkRequest{Filter: view.Filter{Route: waitingRoute}})
 	s.check(err)
 	_, err = s.api.Discard(s.ctx, wire.BulkRequest{All: true, Reason: "churn"})
 	s.check(err)
 	s.exec("analyze")
-	_, err = s.api.Restore(s.ctx, wire.BulkRequest{Filter: wire.Filter{Route: parkedRoute}})
+	_, err = s.api.Restore(s.ctx, wire.BulkRequest{Filter: view.Filter{Route: parkedRoute}})
 	s.check(err)
 }
 

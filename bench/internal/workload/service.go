@@ -9,9 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/reprise-mq/reprise/internal/client"
-	"github.com/reprise-mq/reprise/internal/e2e"
+	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/e2e"
 )
 
 // The schedules of the routes. Every other setting is Reprise's default, unless a case is about it.
@@ -136,18 +137,18 @@ func (s *service) awaitWorkflows() {
 }
 
 // redrive times a job over a route's dead letters, until each has been delivered to f and recorded.
-func (s *service) redrive(route string, f function, options wire.JobOptions) stretch {
-	var job wire.Job
+func (s *service) redrive(route string, f function, options view.JobOptions) stretch {
+	var job view.Job
 	var err error
 	took := s.clock(func() {
-		job, err = s.api.CreateJob(s.ctx, wire.JobRequest{Filter: wire.Filter{Route: route}, Start: true, JobOptions: options})
+		job, err = s.api.CreateJob(s.ctx, wire.JobRequest{Filter: view.Filter{Route: route}, Start: true, JobOptions: options})
 		s.check(err)
 		s.drain(route, f)
 	})
 	s.until(func() bool {
 		job, err = s.api.Job(s.ctx, job.ID)
 		s.check(err)
-		return job.State == wire.JobFinished
+		return job.State == view.JobFinished
 	})
 	s.expect("messages that the job delivered", int(job.Counts.Resolved+job.Counts.HandedBack), f.expected)
 	s.verify(f)

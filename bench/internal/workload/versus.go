@@ -8,7 +8,7 @@ import (
 	"github.com/reprise-mq/reprise/bench/internal/handler"
 	"github.com/reprise-mq/reprise/bench/internal/peer"
 	"github.com/reprise-mq/reprise/bench/internal/report"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const stormFailures = 2
@@ -120,7 +120,7 @@ func repriseRedrive(t *trial) {
 	s.submit(t.name, messages)
 	s.awaitWorkflows()
 	t.exec("vacuum analyze")
-	t.recordRate(report.Rate, s.redrive(t.name, f, wire.JobOptions{}))
+	t.recordRate(report.Rate, s.redrive(t.name, f, view.JobOptions{}))
 }
 
 func riverRedrive(kind peer.Kind) func(*trial) {

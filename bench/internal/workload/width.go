@@ -8,7 +8,7 @@ import (
 	"github.com/reprise-mq/reprise/bench/internal/handler"
 	"github.com/reprise-mq/reprise/bench/internal/peer"
 	"github.com/reprise-mq/reprise/bench/internal/report"
-	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 func slowHandler(t *trial) {
@@ -77,7 +77,7 @@ func drainAndHandBack(t *trial) {
 	}))
 	s.awaitWorkflows()
 	// A canary would only add its wait for a return.
-	t.recordRate("hand-back, until consumed", s.redrive(t.name, f, wire.JobOptions{Canary: new(0)}))
+	t.recordRate("hand-back, until consumed", s.redrive(t.name, f, view.JobOptions{Canary: new(0)}))
 }
 
 func exportAndImport(t *trial) {
@@ -98,7 +98,7 @@ func exportAndImport(t *trial) {
 	s.start("serve")
 	t.recordRate("import", t.clock(func() { s.command("dlq", "import", file) }))
 	// The handler's check shows that every body came through.
-	s.redrive(t.name, f, wire.JobOptions{})
+	s.redrive(t.name, f, view.JobOptions{})
 }
 
 func singleRequests(t *trial) {

@@ -1,0 +1,61 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/url"
+
+	"github.com/reprise-mq/reprise/internal/view"
+	"github.com/reprise-mq/reprise/internal/wire"
+)
+
+// Overview returns the state of every route.
+func (c *Client) Overview(ctx context.Context) (wire.Overview, error) {
+	return get[wire.Overview](ctx, c, "/overview", nil)
+}
+
+// ControlRoute applies "pause" or "resume" to a route.
+func (c *Client) ControlRoute(ctx context.Context, route, action, reason string) (view.Route, error) {
+	return post[view.Route](ctx, c, "/routes/"+url.PathEscape(route)+"/"+action, nil, wire.Why{Reason: reason})
+}
+
+// CreateJob freezes a selection for a redrive.
+func (c *Client) CreateJob(ctx context.Context, request wire.JobRequest) (view.Job, error) {
+	return post[view.Job](ctx, c, "/jobs", nil, request)
+}
+
+// ControlJob applies "start", "pause", "resume" or "cancel" to a job.
+func (c *Client) ControlJob(ctx context.Context, id int64, action, reason string) (view.Job, error) {
+	return post[view.Job](ctx, c, "/jobs/"+number(id)+"/"+action, nil, wire.Why{Reason: reason})
+}
+
+// Job returns a job's progress.
+func (c *Client) Job(ctx context.Context, id int64) (view.Job, error) {
+	return get[view.Job](ctx, c, "/jobs/"+number(id), nil)
+}
+
+// Jobs lists jobs, newest first. An empty state matches all.
+func (c *Client) Jobs(ctx context.Context, state string, limit int) iter.Seq2[view.Job, error] {
+	return list[view.Job](ctx, c, "/jobs", params("state", state), limit)
+}
+
+// JobResults lists what became of a job's messages. An empty result matches all.
+func (c *Client) JobResults(ctx context.Context, id int64, result string, limit int) iter.Seq2[view.JobResult, error] {
+	return list[view.JobResult](ctx, c, "/jobs/"+number(id)+"/results", params("result", result), limit)
+}
+
+// Alerts lists alerts, newest first. An empty route matches all.
+func (c *Client) Alerts(ctx context.Context, route string, limit int) iter.Seq2[view.Alert, error] {
+	return list[view.Alert](ctx, c, "/alerts", params("route", route), limit)
+}
+
+// AuditFilter selects audit entries by every field that is set.
+type AuditFilter struct {
+	Route, Actor, Action string
+	Job                  int64
+}
+
+// Audit lists changes, newest first.
+func (c *Client) Audit(ctx context.Context, f AuditFilter, limit int) iter.Seq2[view.AuditEntry, error] {
+	return list[view.AuditEntry](ctx, c, "/audit", params("route", f.Route, "actor", f.Actor, "action", f.Action, "job", number(f.Job)), limit)
+}

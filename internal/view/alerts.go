@@ -1,0 +1,31 @@
+package view
+
+import "time"
+
+// The kinds of alert.
+const (
+	AlertNewCause    = "new_cause"
+	AlertSurge       = "dlq_surge"
+	AlertBacklog     = "backlog"
+	AlertBreakerOpen = "breaker_open"
+)
+
+// Alert is one thing that Reprise thought worth telling someone.
+type Alert struct {
+	ID          int64     `json:"id"`
+	At          time.Time `json:"at"`
+	Kind        string    `json:"kind" enum:"new_cause,dlq_surge,backlog,breaker_open"`
+	Route       string    `json:"route"`
+	CauseID     string    `json:"cause_id,omitempty"`
+	Summary     string    `json:"summary"`
+	Count       int64     `json:"count,omitempty"`
+	ClearedAt   time.Time `json:"cleared_at,omitzero"`
+	DeliveredAt time.Time `json:"delivered_at,omitzero" doc:"When the last of the webhooks took it."`
+	Error       string    `json:"error,omitempty" doc:"Why the last try at delivering it failed."`
+}
+
+// Alerts is a page of alerts, newest first.
+type Alerts struct {
+	Items []Alert `json:"items"`
+	Next  string  `json:"next,omitempty"`
+}

@@ -1,0 +1,38 @@
+package view
+
+import "time"
+
+// Route is a route's settings and what it holds.
+type Route struct {
+	Name       string `json:"name"`
+	Source     string `json:"source"`
+	Target     string `json:"target"`
+	Schedule   string `json:"schedule" doc:"The waits of its default policy."`
+	MaxRetries int    `json:"max_retries"`
+
+	Backlog      int64     `json:"backlog" doc:"Messages waiting for an attempt, redrives included."`
+	Parked       int64     `json:"parked" doc:"The size of its DLQ."`
+	Redriving    int64     `json:"redriving"`
+	HandedBack   int64     `json:"handed_back"`
+	Resolved     int64     `json:"resolved"`
+	Discarded    int64     `json:"discarded"`
+	OldestParked time.Time `json:"oldest_parked,omitzero"`
+
+	Paused       bool      `json:"paused"`
+	Breaker      string    `json:"breaker" enum:"closed,open,expired"`
+	BreakerSince time.Time `json:"breaker_since,omitzero"`
+	BreakerCause string    `json:"breaker_cause,omitempty"`
+}
+
+// History is the backlog and the DLQ's size over time, oldest first, in at most
+// about 360 samples, for one route or summed over all. The last sample is now.
+type History struct {
+	Samples []Sample `json:"samples"`
+}
+
+// Sample is one point of a History.
+type Sample struct {
+	At      time.Time `json:"at"`
+	Backlog int64     `json:"backlog"`
+	Parked  int64     `json:"parked"`
+}
