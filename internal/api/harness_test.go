@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/api"
 	"github.com/reprise-mq/reprise/internal/cause"
 	"github.com/reprise-mq/reprise/internal/redrive"
@@ -187,7 +188,7 @@ type seed struct {
 func (d dlq) add(seeds ...seed) {
 	d.t.Helper()
 	for _, s := range seeds {
-		why := cause.Of(s.err, nil)
+		why := cause.Of(s.err, &reprise.Message{})
 		d.exec(`
 			with m as (
 				insert into reprise.messages (id, received_at, dedupe_key, policy, flag, route, message_id, topic, tag, keys, properties, body)

@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"strings"
 	"unicode"
+
+	"github.com/reprise-mq/reprise"
 )
 
 const (
@@ -17,9 +19,9 @@ const (
 // Of returns the cause of an error: its first line, with IDs, numbers and times
 // folded away. Causes are shown in Temporal and in alerts, so what the error
 // copies from the message's body, and anything that looks like a secret, goes too.
-func Of(errorText string, body []byte) string {
+func Of(errorText string, m *reprise.Message) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(errorText), "\n")
-	line = foldWords(foldPatterns(foldBody(line[:min(len(line), examined)], body)))
+	line = foldWords(foldPatterns(foldBody(line[:min(len(line), examined)], m.Body)))
 	words := strings.FieldsFunc(strings.ToValidUTF8(line, ""), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r)
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/cause"
 )
 
@@ -31,7 +32,7 @@ func TestLikeFailuresShareACause(t *testing.T) {
 		"ring\a the\x1b bell\x00":                                           "ring the bell",
 		" \n":                                                               "no error was given",
 	} {
-		assert.Equal(t, want, cause.Of(text, body))
+		assert.Equal(t, want, cause.Of(text, &reprise.Message{Body: body}))
 	}
 }
 
@@ -39,7 +40,7 @@ func FuzzOf(f *testing.F) {
 	f.Add("HTTP 500: 订单 'a' {b:c} \xff\x00", []byte(`{"a":"bcdefghi"}`))
 	f.Add(strings.Repeat("长", 500), []byte(nil))
 	f.Fuzz(func(t *testing.T, text string, body []byte) {
-		got := cause.Of(text, body)
+		got := cause.Of(text, &reprise.Message{Body: body})
 		require.True(t, utf8.ValidString(got))
 		require.NotEmpty(t, got)
 		require.LessOrEqual(t, len(got), 160)
@@ -50,6 +51,6 @@ func FuzzOf(f *testing.F) {
 func BenchmarkOf(b *testing.B) {
 	body := []byte(`{"order":"ord_8f3Ab2","note":"` + strings.Repeat("x", 1000) + `"}`)
 	for b.Loop() {
-		cause.Of("HTTP 500: payment gateway timed out for order ord_8f3Ab2 after 2500ms", body)
+		cause.Of("HTTP 500: payment gateway timed out for order ord_8f3Ab2 after 2500ms", &reprise.Message{Body: body})
 	}
 }

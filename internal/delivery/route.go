@@ -85,7 +85,7 @@ func (r *Route) attempt(ctx context.Context, a *Attempt) route.Result {
 	err := r.target.Deliver(limited, &a.Delivery)
 	took := time.Since(began)
 	if errors.Is(err, target.ErrNotAttempted) {
-		slog.Warn("attempt put off", "route", r.Name, "error", cause.Of(err.Error(), a.Message.Body))
+		slog.Warn("attempt put off", "route", r.Name, "error", cause.Of(err.Error(), a.Message))
 		return route.Result{}
 	}
 	if took >= r.Timeout && errors.Is(err, context.DeadlineExceeded) {
@@ -122,7 +122,7 @@ func (r *Route) judge(ctx context.Context, m *reprise.Message, err error) route.
 
 // Failure is the result of a delivery that failed with the given error text.
 func Failure(m *reprise.Message, errorText string) route.Result {
-	return route.Result{Outcome: route.Failed, Error: cause.Shorten(errorText, maxError), Cause: cause.Of(errorText, m.Body)}
+	return route.Result{Outcome: route.Failed, Error: cause.Shorten(errorText, maxError), Cause: cause.Of(errorText, m)}
 }
 
 // Interrupted is the result of a delivery that was unsafe to repeat and never reported back.

@@ -62,7 +62,7 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 		}
 	}
 	if shown.Error != "" {
-		shown.Cause = cause.Of(shown.Error, record.Message.Body)
+		shown.Cause = cause.Of(shown.Error, &record.Message)
 		shown.CauseID = cause.ID(shown.Cause)
 	}
 	for _, d := range dead {

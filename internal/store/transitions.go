@@ -78,7 +78,7 @@ func parkWaiting(ctx context.Context, tx pgx.Tx, ids []int64, reason route.Reaso
 		p := parking{reason: reason}
 		err := row.Scan(&p.id, &p.cohort, &p.generation, &p.attempts, &p.route, &p.cause, &p.error)
 		if why != "" {
-			p.cause, p.error = cause.Of(why, nil), why+"\nlast error: "+p.error
+			p.cause, p.error = why, why+"\nlast error: "+p.error
 		}
 		return p, err
 	}, `

@@ -213,7 +213,7 @@ func (in *line) letter() (l store.Letter, err error) {
 		return l, fmt.Errorf("state %.40q is not a dead letter's", l.State)
 	}
 	if l.Cause == "" {
-		l.Cause = cause.Of(l.Error, l.Message.Body)
+		l.Cause = cause.Of(l.Error, &l.Message)
 	}
 	for i, r := range in.Revisions {
 		was, err := r.message()
