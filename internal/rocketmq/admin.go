@@ -178,14 +178,17 @@ func (a *Admin) SetPlacement(ctx context.Context, topic string, p Placement) err
 	// A broker that fails to announce a change does so with its next registration, within 30 seconds.
 	ctx, cancel := context.WithTimeout(ctx, 45*time.Second)
 	defer cancel()
-	for {
-		if shown, err := a.client.lookUp(ctx, topic); err == nil && slices.Contains(shown, p) {
-			return nil
+	err = periodic.Backoff{First: 20 * time.Millisecond, Longest: 250 * time.Millisecond}.Retry(ctx, func() error {
+		shown, err := a.client.lookUp(ctx, topic)
+		if err == nil && !slices.Contains(shown, p) {
+			return errors.New("the route is still the old one")
 		}
-		if !periodic.Sleep(ctx, 50*time.Millisecond) {
-			return fmt.Errorf("broker %s changed topic %s, but the name server does not show it: %w", p.Broker.Name, topic, ctx.Err())
-		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("broker %s changed topic %s, but the name server does not show it: %w", p.Broker.Name, topic, err)
 	}
+	return nil
 }
 
 // CreateGroup adds the group, with default settings and its retry topic, to each broker that lacks it.

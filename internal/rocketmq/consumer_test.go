@@ -177,7 +177,7 @@ func TestRetriesLeftByAnEarlierConsumerAreRead(t *testing.T) {
 	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
 	left := brokertest.Order(sub.Topic)
 	left.Deliveries = 3
-	require.NoError(t, b.HandBack(t.Context(), sub.Group, left))
+	require.NoError(t, b.handBack(t, sub.Group, left))
 
 	got := b.collect(t, sub).await(t, 1)[0]
 	require.Equal(t, brokertest.Content(left), brokertest.Content(got))

@@ -34,7 +34,7 @@ type groupCheck struct {
 
 // HandBack makes one try to deliver m to one consumer group and no other, through the group's retry topic.
 // The group's push consumers see m's topic, ID, tag, keys, properties and body. A nil error means stored,
-// not handled.
+// at the position returned, and not yet handled.
 //
 // m.Deliveries goes along as the broker's retry count. A consumer whose own retries that count has used up
 // returns a new failure to its dead-letter topic at once; otherwise the broker first makes the rest.
@@ -48,48 +48,51 @@ type groupCheck struct {
 // reaches the dead-letter topic although HandBack returned an error, and others can be diverted unnoticed
 // between two looks. [Message.Bounced] recognises both there. A real failure comes back with Deliveries
 // above what was sent, except from an orderly Java 4.x consumer, which keeps the count; SentBack marks those.
-func (s *Sender) HandBack(ctx context.Context, group string, m Message) error {
+func (s *Sender) HandBack(ctx context.Context, group string, m Message) (Position, error) {
 	if err := errors.Join(CheckGroup(group), CheckTopic(m.Topic)); err != nil {
-		return err
+		return Position{}, err
 	}
 	properties := m.wireProperties(isSystemProperty)
 	properties[propertyRetryTopic] = m.Topic
 	request, err := sendRequest(m, retryPrefix+group, properties)
 	if err != nil {
-		return err
+		return Position{}, err
 	}
 	request.Fields[sendGroup] = group // ACL 1.0 checks a send to a retry topic against this field
 	request.Fields[sendDeliveries] = strconv.Itoa(min(max(m.Deliveries, 0), math.MaxInt32-2))
 
 	target, err := s.pick(ctx, retryPrefix+group)
 	if errors.Is(err, ErrNoTopic) {
-		return s.explainMissingRetryTopic(ctx, group, m.Topic)
+		return Position{}, s.explainMissingRetryTopic(ctx, group, m.Topic)
 	}
 	if err != nil {
-		return err
+		return Position{}, err
 	}
 
 	check := s.checkOf(groupOnBroker{group, target.broker})
 	select {
 	case check.turn <- struct{}{}:
 	case <-ctx.Done():
-		return fmt.Errorf("%w: %s: %w", ErrUnreachable, target.broker.Addr, ctx.Err())
+		return Position{}, fmt.Errorf("%w: %s: %w", ErrUnreachable, target.broker.Addr, ctx.Err())
 	}
 	if time.Now().After(check.expires) {
 		defer func() { <-check.turn }()
-		err := s.sendAndVerify(ctx, group, target, request)
+		at, err := s.sendAndVerify(ctx, group, target, request)
 		if err == nil || errors.Is(err, ErrCannotHandBack) {
 			check.refusal, check.expires = err, time.Now().Add(verdictLifetime)
 		}
-		return err
+		return at, err
 	}
 	refusal := check.refusal
 	<-check.turn
 	if refusal != nil {
-		return refusal
+		return Position{}, refusal
 	}
-	_, err = s.send(ctx, target, request)
-	return err
+	response, err := s.send(ctx, target, request)
+	if err != nil {
+		return Position{}, err
+	}
+	return positionOf(target, response)
 }
 
 func (s *Sender) checkOf(key groupOnBroker) *groupCheck {
@@ -112,20 +115,20 @@ func (s *Sender) explainMissingRetryTopic(ctx context.Context, group, topic stri
 		ErrNoGroup, group)
 }
 
-func (s *Sender) sendAndVerify(ctx context.Context, group string, target queue, request remoting.Command) error {
+func (s *Sender) sendAndVerify(ctx context.Context, group string, target queue, request remoting.Command) (Position, error) {
 	if s.ignoresRetryTopic(ctx, group, target) {
-		return fmt.Errorf("%w to group %s: its consumers do not read its retry topic, which only clustering push consumers do, not gRPC, pull or broadcast ones; %s",
+		return Position{}, fmt.Errorf("%w to group %s: its consumers do not read its retry topic, which only clustering push consumers do, not gRPC, pull or broadcast ones; %s",
 			ErrCannotHandBack, group, UseInstead)
 	}
 	response, err := s.send(ctx, target, request)
 	if err != nil {
-		return err
+		return Position{}, err
 	}
 	if s.storedTopic(ctx, target, response.Fields["msgId"]) == DeadLetterTopic(group) {
-		return fmt.Errorf("%w to group %s: the broker dead-letters hand-backs while an orderly consumer of the group is online; %s",
+		return Position{}, fmt.Errorf("%w to group %s: the broker dead-letters hand-backs while an orderly consumer of the group is online; %s",
 			ErrCannotHandBack, group, UseInstead)
 	}
-	return nil
+	return positionOf(target, response)
 }
 
 // ignoresRetryTopic is false when the group is offline or the broker will not say.

@@ -45,6 +45,12 @@ func (b broker) operate(t *testing.T, request remoting.Command) {
 	require.Zero(t, response.Code, response.Remark)
 }
 
+// handBack is for tests that do not ask where the message went.
+func (b broker) handBack(t *testing.T, group string, m rocketmq.Message) error {
+	_, err := b.HandBack(t.Context(), group, m)
+	return err
+}
+
 // consume runs a consumer until stop is called or the test ends.
 func (b broker) consume(t *testing.T, sub rocketmq.Subscription, handle func(context.Context, []rocketmq.Message) error) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())

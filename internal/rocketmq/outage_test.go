@@ -44,7 +44,7 @@ func TestStrictAndFailingCluster(t *testing.T) {
 			return exists
 		}, patience, tick)
 		back := brokertest.Order(sub.Topic)
-		require.NoError(t, b.HandBack(t.Context(), sub.Group, back))
+		require.NoError(t, b.handBack(t, sub.Group, back))
 		in.awaitEach(t, []rocketmq.Message{back})
 	})
 
@@ -89,7 +89,7 @@ func TestStrictAndFailingCluster(t *testing.T) {
 	t.Run("one name server is enough", func(t *testing.T) {
 		stack.Freeze(stacktest.NameServer)
 		flows(t, broker{brokertest.Connect(t, "5", b.Cluster)})
-		require.ErrorIs(t, b.HandBack(t.Context(), "unknown", brokertest.Order(sub.Topic)), rocketmq.ErrNoGroup)
+		require.ErrorIs(t, b.handBack(t, "unknown", brokertest.Order(sub.Topic)), rocketmq.ErrNoGroup)
 		stack.Kill(stacktest.NameServer)
 		flows(t, broker{brokertest.Connect(t, "5", b.Cluster)})
 	})
@@ -102,7 +102,7 @@ func TestStrictAndFailingCluster(t *testing.T) {
 			_, err := b.Admin.Brokers(t.Context())
 			return errors.Is(err, rocketmq.ErrUnreachable)
 		}, patience, tick)
-		require.ErrorIs(t, brokertest.Connect(t, "5", b.Cluster).HandBack(t.Context(), sub.Group, brokertest.Order(sub.Topic)), rocketmq.ErrUnreachable,
+		require.ErrorIs(t, broker{brokertest.Connect(t, "5", b.Cluster)}.handBack(t, sub.Group, brokertest.Order(sub.Topic)), rocketmq.ErrUnreachable,
 			"the group's route is gone, but not the group")
 		late := b.collect(t, rocketmq.Subscription{Topic: sub.Topic, Group: "late", FromFirst: true})
 

@@ -29,10 +29,11 @@ const (
 	commitInterval = 250 * time.Millisecond
 	// recommitInterval repeats an unchanged offset, which a broker forgets if it crashes soon after.
 	recommitInterval = 10 * time.Second
+)
 
-	firstBackoff     = 100 * time.Millisecond
-	maxBrokerBackoff = time.Second
-	maxHandleBackoff = 5 * time.Second
+var (
+	brokerBackoff = periodic.Backoff{First: 100 * time.Millisecond, Longest: time.Second}
+	handleBackoff = periodic.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 )
 
 // queueReader feeds one queue to the consumer's handler and commits its offset.
@@ -51,13 +52,13 @@ type queueReader struct {
 
 // run reads while ownership lasts. Batches already with the handler may then finish under ctx.
 func (r *queueReader) run(ctx, ownership context.Context) {
-	if !r.persist(ownership, "RocketMQ consumer cannot find its place in a queue", maxBrokerBackoff, func() error { return r.seek(ownership) }) {
+	if !r.persist(ownership, "RocketMQ consumer cannot find its place in a queue", brokerBackoff, func() error { return r.seek(ownership) }) {
 		return
 	}
 	var committer sync.WaitGroup
 	committer.Go(func() { r.keepCommitting(ownership) })
 	for ownership.Err() == nil {
-		r.persist(ownership, "RocketMQ consumer cannot pull", maxBrokerBackoff, func() error { return r.readOnce(ctx, ownership) })
+		r.persist(ownership, "RocketMQ consumer cannot pull", brokerBackoff, func() error { return r.readOnce(ctx, ownership) })
 	}
 	committer.Wait()
 	r.batches.Wait()
@@ -67,19 +68,14 @@ func (r *queueReader) run(ctx, ownership context.Context) {
 }
 
 // persist repeats try until it succeeds, and reports false if ctx ended first.
-func (r *queueReader) persist(ctx context.Context, trouble string, maxBackoff time.Duration, try func() error) bool {
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
+func (r *queueReader) persist(ctx context.Context, trouble string, pauses periodic.Backoff, try func() error) bool {
+	return pauses.Retry(ctx, func() error {
 		err := try()
-		if err == nil {
-			return true
-		}
-		if ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			r.consumer.warn(trouble, err)
 		}
-		if !periodic.Sleep(ctx, backoff) {
-			return false
-		}
-	}
+		return err
+	}) == nil
 }
 
 // seek asks for the fallback position first, so that a message which arrives meanwhile is not skipped.
@@ -210,7 +206,7 @@ func (r *queueReader) dispatch(ctx, ownership context.Context, records []record)
 	r.mu.Unlock()
 	r.batches.Go(func() {
 		defer c.handling.Release(weight)
-		if r.persist(ownership, "RocketMQ consumer is holding a batch to try it again", maxHandleBackoff, func() error { return c.handle(ctx, batch) }) {
+		if r.persist(ownership, "RocketMQ consumer is holding a batch to try it again", handleBackoff, func() error { return c.handle(ctx, batch) }) {
 			r.finish(first)
 		}
 	})

@@ -26,6 +26,7 @@ type behaviour struct {
 var onEveryRelease = []behaviour{
 	{"a Java dead letter is handed back to its group only", handBackToJava},
 	{"a hand-back reaches a Go consumer", handBackToGo},
+	{"a hand-back says where it was stored", handBackPosition},
 	{"a hand-back does not create a group", handBackToMissingGroup},
 	{"every member of a Java batch is handled", javaBatch},
 	{"tag and SQL92 filters select messages", filters},
@@ -77,14 +78,14 @@ func handBackToJava(t *testing.T, b broker) {
 
 	// Its retries are used up, so one more failure brings it straight back.
 	dead.Properties["stamp"] = "round-1"
-	require.NoError(t, b.HandBack(t.Context(), group, dead))
+	require.NoError(t, b.handBack(t, group, dead))
 	again := dlq.await(t, 2)[1]
 	require.Equal(t, brokertest.Content(dead), brokertest.Content(again))
 	require.Equal(t, 3, again.Deliveries)
 	require.False(t, again.Bounced(dead.Deliveries))
 
 	java.SetFailing(false)
-	require.NoError(t, b.HandBack(t.Context(), group, again))
+	require.NoError(t, b.handBack(t, group, again))
 	deliveries := java.Await(4)
 	require.Len(t, deliveries, 4)
 	brokertest.RequireSaw(t, again, deliveries[3])
@@ -115,7 +116,7 @@ func handBackToGo(t *testing.T, b broker) {
 
 	sent := brokertest.Order(sub.Topic)
 	sent.Deliveries = 17
-	require.NoError(t, b.HandBack(t.Context(), sub.Group, sent))
+	require.NoError(t, b.handBack(t, sub.Group, sent))
 	require.Equal(t, brokertest.Content(sent), brokertest.Content(seen.await(t, 1)[0]))
 
 	dead := b.deadLetters(t, sub.Group).await(t, 1)[0]
@@ -127,7 +128,7 @@ func handBackToGo(t *testing.T, b broker) {
 
 func handBackToMissingGroup(t *testing.T, b broker) {
 	group := stacktest.Name(t, "mistyped")
-	err := b.HandBack(t.Context(), group, brokertest.Order("orders"))
+	err := b.handBack(t, group, brokertest.Order("orders"))
 	require.ErrorIs(t, err, rocketmq.ErrNoGroup)
 	require.ErrorContains(t, err, group)
 	exists, err := b.Admin.GroupExists(t.Context(), group)
@@ -136,7 +137,7 @@ func handBackToMissingGroup(t *testing.T, b broker) {
 
 	// This is the topic that a gRPC consumer's failures create.
 	require.NoError(t, b.Admin.CreateTopic(t.Context(), "%RETRY%"+group+"_orders", 1))
-	err = b.HandBack(t.Context(), group, brokertest.Order("orders"))
+	err = b.handBack(t, group, brokertest.Order("orders"))
 	require.ErrorIs(t, err, rocketmq.ErrCannotHandBack)
 	require.ErrorContains(t, err, "gRPC")
 }
@@ -147,7 +148,7 @@ func handBackToBroadcast(t *testing.T, b broker) {
 	b.Publish(t, brokertest.Order(sub.Topic))
 	b.Java.StartConsumer(t, javatest.ConsumerConfig{Group: sub.Group, Topic: sub.Topic, Broadcast: true}).Await(1)
 
-	err := b.HandBack(t.Context(), sub.Group, brokertest.Order(sub.Topic))
+	err := b.handBack(t, sub.Group, brokertest.Order(sub.Topic))
 	require.ErrorIs(t, err, rocketmq.ErrCannotHandBack)
 	require.ErrorContains(t, err, "do not read its retry topic")
 	b.AwaitLag(t, rocketmq.Subscription{Group: sub.Group, Topic: "%RETRY%" + sub.Group}, 0)
@@ -161,7 +162,7 @@ func orderlyBounce(t *testing.T, b broker) {
 	sent.Properties["ORIGIN_MESSAGE_ID"] = "must not travel"
 
 	for range 3 {
-		err := b.HandBack(t.Context(), sub.Group, sent)
+		err := b.handBack(t, sub.Group, sent)
 		require.ErrorIs(t, err, rocketmq.ErrCannotHandBack)
 		require.ErrorContains(t, err, "orderly")
 	}
@@ -172,7 +173,7 @@ func orderlyBounce(t *testing.T, b broker) {
 	require.Empty(t, java.Deliveries())
 
 	java.Stop()
-	require.Eventually(t, func() bool { return b.HandBack(t.Context(), sub.Group, sent) == nil }, patience, tick)
+	require.Eventually(t, func() bool { return b.handBack(t, sub.Group, sent) == nil }, patience, tick)
 }
 
 func orderlyFailure(t *testing.T, b broker) {
@@ -180,7 +181,7 @@ func orderlyFailure(t *testing.T, b broker) {
 	java := b.Java.StartConsumer(t, javatest.ConsumerConfig{Group: sub.Group, Topic: sub.Topic, Orderly: true, MaxReconsumeTimes: 2, Failing: true})
 	sent := brokertest.Order(sub.Topic)
 	sent.Deliveries = 5
-	require.NoError(t, b.HandBack(t.Context(), sub.Group, sent))
+	require.NoError(t, b.handBack(t, sub.Group, sent))
 	brokertest.RequireSaw(t, sent, java.Await(1)[0])
 
 	dead := b.deadLetters(t, sub.Group).await(t, 1)[0]
@@ -201,7 +202,7 @@ func namespaces(t *testing.T, b broker) {
 	groups, err := b.Admin.DeadLetterGroups(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, groups, "shop%"+group)
-	require.NoError(t, b.HandBack(t.Context(), "shop%"+group, dead))
+	require.NoError(t, b.handBack(t, "shop%"+group, dead))
 	sent.Topic = topic
 	brokertest.RequireSaw(t, sent, java.Await(2)[1])
 }

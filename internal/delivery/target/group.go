@@ -12,6 +12,19 @@ import (
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 )
 
+// HandedBackAt is an ErrHandedBack that says where the broker stored the message.
+type HandedBackAt struct {
+	Broker, Topic string
+	Queue         int32
+	Offset        int64
+}
+
+func (h *HandedBackAt) Error() string {
+	return fmt.Sprintf("%v at offset %d of %s, queue %d on %s", ErrHandedBack, h.Offset, h.Topic, h.Queue, h.Broker)
+}
+
+func (h *HandedBackAt) Unwrap() error { return ErrHandedBack }
+
 type groupTarget struct {
 	sender  *rocketmq.Sender
 	groupOf func(*reprise.Message) (string, error)
@@ -53,10 +66,11 @@ func (t groupTarget) Deliver(ctx context.Context, d *Delivery) error {
 		}
 		m.Properties[stampProperty] = Stamp{d.Record, int32(d.Message.Attempt), key}.seal(d.Message.Route, group, m)
 	}
-	if err := t.sender.HandBack(ctx, group, m); err != nil {
+	at, err := t.sender.HandBack(ctx, group, m)
+	if err != nil {
 		return judgeSend(err)
 	}
-	return ErrHandedBack
+	return &HandedBackAt{Broker: at.Broker, Topic: at.Topic, Queue: at.Queue, Offset: at.Offset}
 }
 
 // CheckGroup refuses a group that RocketMQ says does not exist. An outage must not keep
