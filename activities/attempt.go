@@ -3,12 +3,14 @@ package activities
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
+	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/workflows"
 )
@@ -23,42 +25,78 @@ const (
 // attempt tries each of the cohort's due members once, and returns what is left.
 func (a *Retry) attempt(ctx context.Context, in workflows.AttemptInput) (workflows.Status, error) {
 	defer heartbeat(ctx)()
-	members, err := a.store.Members(ctx, in.Cohort.ID)
+	if err := a.checkInstallation(ctx, in.Cohort); err != nil {
+		return workflows.Status{}, err
+	}
+	due, err := a.store.DueMembers(ctx, in.Cohort.ID, in.DueBy)
 	if err != nil {
 		return workflows.Status{}, err
 	}
-	due := slices.DeleteFunc(members.Waiting, func(e store.Entry) bool {
-		return e.Busy || e.DueAt.After(members.Now) && e.DueAt.After(in.DueBy)
-	})
 	if len(due) == 0 {
-		return a.inspect(ctx, workflows.InspectInput{Cohort: in.Cohort})
+		return a.status(ctx, workflows.InspectInput{Cohort: in.Cohort})
 	}
 	r := a.route(in.Cohort.Route)
 	if r == nil {
-		return workflows.Status{}, fmt.Errorf("this worker has no route %q: add it to the configuration, or park its messages with `reprise retries park`", in.Cohort.Route)
+		return workflows.Status{}, fmt.Errorf("this worker has no route %q: add it to the configuration, "+
+			"or park its messages with `reprise retries park`", in.Cohort.Route)
 	}
-	p := &pass{Retry: a, route: r, policy: in.Policy, owner: ownerOf(ctx, in.Cohort), shared: in.Cohort.Record == 0, clockSkew: time.Until(members.Now)}
-	if r.Hold() != "" {
-		if p.probe, err = a.store.ClaimProbe(ctx, r.Name); err != nil {
-			return workflows.Status{}, err
-		}
-		// Probes go round the members, so that one bad message cannot keep the breaker open.
-		due = []store.Entry{slices.MinFunc(due, func(a, b store.Entry) int { return cmp.Compare(a.Attempts, b.Attempts) })}
+	tooOld, due, timeLeft, err := a.byAge(ctx, due)
+	if err != nil {
+		return workflows.Status{}, err
 	}
-	if err := p.run(ctx, due); err != nil {
+	p := &pass{Retry: a, route: r, cohort: in.Cohort.ID, shared: in.Cohort.Record == 0}
+	err = errors.Join(p.feed(ctx, tooOld, toPark), p.deliver(ctx, due))
+	p.await(ctx)
+	if err != nil {
 		return workflows.Status{}, err
 	}
 
-	status, err := a.inspect(ctx, workflows.InspectInput{Cohort: in.Cohort})
+	status, err := a.status(ctx, workflows.InspectInput{Cohort: in.Cohort})
 	switch hold := r.Hold(); {
 	case err != nil || status.Waiting == 0 || status.Wait > 0:
 	case hold != "":
-		status.Hold, status.Wait, status.DueAt = hold, holdRecheck, time.Time{}
+		status.Hold, status.Wait, status.DueAt = hold, timeLeft, time.Time{}
 		err = a.store.Hold(ctx, in.Cohort.ID)
 	case p.putOff.Load():
 		status.Wait = troublePause
 	}
 	return status, err
+}
+
+// byAge parts the members that have passed their policy's maximum age from
+// the rest. It also returns how long a hold may last before another one has.
+func (a *Retry) byAge(ctx context.Context, due []store.Due) (tooOld, rest []store.Due, timeLeft time.Duration, err error) {
+	timeLeft = holdRecheck
+	for _, member := range due {
+		policy, err := a.store.Policy(ctx, member.Policy)
+		if err != nil {
+			return nil, nil, 0, err
+		}
+		left, limited := route.TimeLeft(policy, route.Progress{Age: member.Age, Once: member.Once})
+		if limited && left < 0 {
+			tooOld = append(tooOld, member)
+			continue
+		}
+		rest = append(rest, member)
+		if limited {
+			timeLeft = min(timeLeft, left.Round(time.Second)+time.Second)
+		}
+	}
+	return tooOld, rest, timeLeft, nil
+}
+
+// deliver feeds every member or, while the route is held, at most one as a probe.
+func (p *pass) deliver(ctx context.Context, due []store.Due) error {
+	if len(due) == 0 || p.route.Hold() == "" {
+		return p.feed(ctx, due, whileOpen)
+	}
+	mayProbe, err := p.store.ClaimProbe(ctx, p.route.Name)
+	if err != nil || !mayProbe {
+		return err
+	}
+	// Probes go round the members, so that one bad message cannot keep the breaker open.
+	leastTried := slices.MinFunc(due, func(a, b store.Due) int { return cmp.Compare(a.Attempts, b.Attempts) })
+	return p.feed(ctx, []store.Due{leastTried}, asProbe)
 }
 
 // heartbeat tells Temporal that the activity is alive until the returned function is called.

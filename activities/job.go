@@ -11,7 +11,7 @@ import (
 	"go.temporal.io/sdk/activity"
 
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/redrive/pace"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/workflows"
 )
@@ -21,38 +21,24 @@ const (
 	jobStepLength = 30 * time.Second
 	// jobTimerFrom is the shortest wait that is left to a Temporal timer.
 	jobTimerFrom    = 2 * time.Second
-	jobHeartbeat    = 3 * time.Second
 	jobSummaryBytes = 200
 )
 
 // Jobs runs the steps of redrive jobs.
-type Jobs struct {
-	Store *store.Store
-	// Released tells this process's dispatcher that there is work for it.
-	Released func()
-}
+type Jobs struct{ Service *redrive.Service }
 
 // Advance makes a job's moves until its state changes, it has a long wait
 // ahead, or the step has run its length. It is safe to repeat, and to run twice at once.
 func (a Jobs) Advance(ctx context.Context, job int64) (workflows.JobProgress, error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	// One move can outlast the heartbeat's timeout, as when it draws a canary from millions.
-	go func() {
-		for pauseFor(ctx, jobHeartbeat, nil) {
-			activity.RecordHeartbeat(ctx)
-		}
-	}()
-	var first pace.State
+	defer heartbeat(ctx)()
+	var first store.JobState
 	for end := time.Now().Add(jobStepLength); ; {
-		move, err := a.Store.MoveJob(ctx, job, activity.GetInfo(ctx).WorkflowExecution.ID)
+		move, err := a.Service.Move(ctx, job, activity.GetInfo(ctx).WorkflowExecution.ID)
 		if err != nil {
 			// The error can name hosts and quote rows, so it stays out of the history.
 			slog.WarnContext(ctx, "a redrive job could not advance, and will try again", "job", job, "error", err)
 			return workflows.JobProgress{}, errors.New("the job could not be advanced in Postgres: the worker's log says why")
-		}
-		if move.Released {
-			a.Released()
 		}
 		first = cmp.Or(first, move.State)
 		progress := workflows.JobProgress{Summary: summarizeJob(move), Done: move.Done}
@@ -79,7 +65,7 @@ func pauseFor(ctx context.Context, d time.Duration, interrupt <-chan struct{}) b
 	return false
 }
 
-func summarizeJob(move store.JobMove) string {
+func summarizeJob(move redrive.Move) string {
 	summary := fmt.Sprintf("%s: %s", move.State, move.Counts)
 	if move.Detail != "" {
 		summary += "; " + move.Detail

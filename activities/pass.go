@@ -2,44 +2,48 @@ package activities
 
 import (
 	"context"
-	"log/slog"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"go.temporal.io/sdk/activity"
 
-	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/delivery"
-	"github.com/reprise-mq/reprise/internal/delivery/target"
-	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
-// stragglerPatience is how often a pass that is down to its slowest members looks at whether they hold up the rest.
-const stragglerPatience = 500 * time.Millisecond
+// slowMemberCheck is how often a pass that is down to its slowest attempts looks at whether they hold up other members.
+const slowMemberCheck = 500 * time.Millisecond
 
-// pass is one run of the attempt activity over a cohort's due members.
+// pass is one run of the attempt activity. It claims a cohort's due members, a
+// few hundred at a time, and feeds them to the route's pipeline.
 type pass struct {
 	*Retry
 	route  *delivery.Route
-	policy reprise.Policy
-	owner  store.Owner
-	probe  bool
+	cohort int64
 	// shared is true unless the workflow has only ever had one message.
 	shared bool
-	// clockSkew is how far the database's clock is ahead of this process's.
-	clockSkew time.Duration
 
-	running sync.WaitGroup
-	// putOff is set if a claimed message was given back without an attempt.
+	// batches has a channel for each claim, which is closed when the claim has ended.
+	batches []<-chan struct{}
+	// putOff is set if a claimed message was given back without an outcome.
 	putOff atomic.Bool
 }
 
-// run returns once every attempt that it began is recorded. It begins no more
-// when ctx ends, the worker is stopping or the route is held.
-func (p *pass) run(ctx context.Context, due []store.Entry) error {
+// admission says under which hold a pass goes on claiming.
+type admission int
+
+const (
+	// whileOpen stops at a pause or an open breaker.
+	whileOpen admission = iota
+	// asProbe goes through an open breaker.
+	asProbe
+	// toPark is for members that are too old, and so need no delivery.
+	toPark
+)
+
+// feed returns once each member's attempt has begun. It begins no more when ctx ends, the worker is stopping or the route is held.
+func (p *pass) feed(ctx context.Context, due []store.Due, how admission) error {
 	feeding, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
@@ -49,118 +53,84 @@ func (p *pass) run(ctx context.Context, due []store.Entry) error {
 		case <-feeding.Done():
 		}
 	}()
-	err := p.feed(feeding, due)
+	err := p.claimAll(feeding, due, how)
 	if feeding.Err() != nil {
-		err = ctx.Err()
+		return ctx.Err()
 	}
-	p.awaitStragglers(ctx)
 	return err
 }
 
-func (p *pass) feed(ctx context.Context, due []store.Entry) error {
-	open := func() bool { return p.probe || p.route.Hold() == "" }
-	lane := p.laneOf(p.route)
+func (p *pass) claimAll(ctx context.Context, due []store.Due, how admission) error {
+	memory := p.allowanceOf(p.route.Name)
 	if len(due) > smallCohort {
-		if err := lane.turns.Acquire(ctx, 1); err != nil {
+		if err := memory.largeCohorts.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer lane.turns.Release(1)
+		defer memory.largeCohorts.Release(1)
 	}
-	for len(due) > 0 && open() {
-		chunk, bytes, err := lane.nextChunk(ctx, due)
+	ended := func(_ int, c *store.Claimed, settled bool) {
+		memory.free(weight(c.Entry.Size))
+		if !settled {
+			p.putOff.Store(true)
+		}
+	}
+	for len(due) > 0 && (how != whileOpen || p.route.Hold() == "") {
+		rows, reserved, err := memory.reserve(ctx, due, claimSize(p.route))
 		if err != nil {
 			return err
 		}
-		due = due[len(chunk):]
-		lease := delivery.NewLease(p.route.Lease)
+		due = due[len(rows):]
+		lease := p.route.NewLease()
 		// A claim that is cut off half-way would keep its messages until the lease ran out.
-		claiming, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-		claimed, err := p.store.Claim(claiming, p.owner, chunk, lease.Claim, p.route.Lease)
-		cancel()
+		claimed, err := p.store.ClaimMembers(context.WithoutCancel(ctx), lease.Claim, p.cohort, rows)
 		for _, c := range claimed {
-			bytes -= weight(c.Entry)
+			reserved -= weight(c.Entry.Size)
 		}
-		if lane.free(bytes); err != nil {
+		memory.free(reserved)
+		if err != nil {
 			return err
 		}
-		p.deliver(ctx, lane, lease, claimed)
+		batch := delivery.Batch{Lease: lease, Messages: claimed, Probe: how == asProbe, Ended: ended}
+		p.batches = append(p.batches, p.route.Deliver(ctx, batch))
 	}
 	return nil
 }
 
-// deliver returns once every claimed message's attempt has begun.
-func (p *pass) deliver(ctx context.Context, lane *lane, lease *delivery.Lease, claimed []*store.Claimed) {
-	ids := make([]int64, len(claimed))
-	for i, c := range claimed {
-		ids[i] = c.ID
-	}
-	lease.Keep(func(ctx context.Context) error { return p.store.RenewClaims(ctx, lease.Claim, ids, p.route.Lease) })
-	var recorded sync.WaitGroup
-	recorded.Add(len(claimed))
-	p.running.Go(func() {
-		recorded.Wait()
-		lease.End()
-	})
-	lateness := p.metrics.Lateness.WithLabelValues(p.route.Name)
-	for i, c := range claimed {
-		claimed[i] = nil
-		done := func(result route.Result) {
-			p.record(ctx, c, result)
-			lane.free(weight(c.Entry))
-			recorded.Done()
-		}
-		if c.Entry.Started {
-			go done(delivery.Interrupted(&c.Message))
-			continue
-		}
-		began := time.Now()
-		p.route.Start(ctx, delivery.Attempt{
-			Delivery: target.Delivery{Message: &c.Message, Record: c.ID, MarkDone: func(ctx context.Context, tx pgx.Tx) error {
-				return store.FinishAttempt(ctx, tx, c, time.Since(began))
-			}},
-			Lease: lease, Probe: p.probe, Done: done,
-			MarkStarted: func(ctx context.Context) error { return p.store.StartAttempt(ctx, c) },
-		})
-		lateness.Observe(max(p.since(c.Entry.DueAt), 0).Seconds())
-	}
-}
-
-func (p *pass) since(databaseTime time.Time) time.Duration {
-	return time.Since(databaseTime) + p.clockSkew
-}
-
-// record commits an outcome even if the activity has been cancelled, since an unrecorded success would be repeated.
-func (p *pass) record(ctx context.Context, c *store.Claimed, result route.Result) {
-	outcome := store.Outcome{Claimed: c, Result: result}
-	if !result.Finished() {
-		outcome.Verdict = route.Decide(p.policy, route.Progress{Retry: int(c.Entry.Retry), Age: p.since(c.Entry.RoundAt), Once: c.Entry.Once}, result)
-	}
-	_, err := p.outcomes.Do(context.WithoutCancel(ctx), outcome)
-	if err != nil {
-		slog.Error("cannot record an attempt, so it will be repeated", "route", p.route.Name, "message", c.ID, "error", err)
-	}
-	if err != nil || result.Outcome == "" {
-		p.putOff.Store(true)
-	}
-}
-
-// awaitStragglers waits for the attempts under way. If they last until another
-// member's next step, the other members go on in a new workflow.
-func (p *pass) awaitStragglers(ctx context.Context) {
+// await waits for the attempts under way. If they last until another member falls due, it
+// leaves them to finish under their claims, so that the workflow can go on with the others.
+func (p *pass) await(ctx context.Context) {
 	finished := make(chan struct{})
 	go func() {
-		p.running.Wait()
+		for _, ended := range p.batches {
+			<-ended
+		}
 		close(finished)
 	}()
 	for {
 		select {
 		case <-finished:
 			return
-		case <-time.After(stragglerPatience):
-			if p.shared && p.route.Hold() == "" {
-				// A failure only makes those members late, and the next look tries again.
-				_ = p.store.ReleaseIdleMembers(ctx, p.owner.Cohort, stragglerPatience)
-			}
+		case <-time.After(slowMemberCheck):
+		}
+		if p.shared && p.route.Hold() == "" && p.othersAreDue(ctx) {
+			go p.notifyOnce(finished)
+			return
 		}
 	}
+}
+
+func (p *pass) othersAreDue(ctx context.Context) bool {
+	// A failure only makes those members late, and the next check tries again.
+	members, _ := p.store.Members(ctx, p.cohort)
+	return slices.ContainsFunc(members.Waves, func(w store.Wave) bool {
+		return !w.Claimed && w.DueAt.Sub(members.Now) < slowMemberCheck
+	})
+}
+
+// notifyOnce wakes the workflow when the attempts that outlasted the pass have finished.
+func (p *pass) notifyOnce(finished <-chan struct{}) {
+	<-finished
+	ctx, cancel := context.WithTimeout(context.Background(), p.route.Lease)
+	defer cancel()
+	_ = p.store.Notify(ctx, p.cohort) // The workflow looks again anyway when their lease would have ended.
 }

@@ -5,43 +5,34 @@ package activities
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/reprise-mq/reprise/internal/batch"
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/dispatch"
-	"github.com/reprise-mq/reprise/internal/metrics"
+	"github.com/reprise-mq/reprise/internal/lifecycle"
+	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/workflows"
 )
 
 // Retry holds the activities of the retry workflow.
 type Retry struct {
-	store   *store.Store
-	metrics *metrics.Metrics
+	store *store.Store
 	// route returns nil for a route whose target is not in this process.
-	route    func(name string) *delivery.Route
-	outcomes *batch.Group[store.Outcome, struct{}]
-	memory   *semaphore.Weighted
-
-	mu    sync.Mutex
-	lanes map[string]*lane
+	route  func(name string) *delivery.Route
+	memory *semaphore.Weighted
+	// allowances holds an *allowance for each route.
+	allowances sync.Map
 }
 
-// NewRetry returns activities that can record outcomes until ctx ends.
-func NewRetry(ctx context.Context, s *store.Store, m *metrics.Metrics, route func(name string) *delivery.Route) *Retry {
-	record := func(ctx context.Context, outcomes []store.Outcome) ([]struct{}, error) {
-		return make([]struct{}, len(outcomes)), s.RecordOutcomes(ctx, outcomes)
-	}
-	return &Retry{
-		store: s, metrics: m, route: route, memory: semaphore.NewWeighted(processBytes), lanes: map[string]*lane{},
-		outcomes: batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 2, Pace: 40 * time.Millisecond, Passing: store.Passing}, record),
-	}
+// NewRetry returns the activities for the routes that route finds.
+func NewRetry(s *store.Store, route func(name string) *delivery.Route) *Retry {
+	return &Retry{store: s, route: route, memory: semaphore.NewWeighted(processBytes)}
 }
 
 // Register adds the activities under their frozen names.
@@ -51,13 +42,24 @@ func (a *Retry) Register(registry worker.ActivityRegistry) {
 	registry.RegisterActivityWithOptions(a.inspect, activity.RegisterOptions{Name: workflows.InspectActivity})
 }
 
-func ownerOf(ctx context.Context, cohort workflows.Cohort) store.Owner {
-	return store.Owner{Cohort: cohort.ID, WorkflowID: activity.GetInfo(ctx).WorkflowExecution.ID}
+// checkInstallation refuses a workflow whose messages are in another database. This worker
+// would find none of them, and end it. After the error, Temporal offers the task to the workers again.
+func (a *Retry) checkInstallation(ctx context.Context, cohort workflows.Cohort) error {
+	own, err := a.store.InstallationID(ctx)
+	if err != nil || cohort.Installation == "" || cohort.Installation == own {
+		return err
+	}
+	return errors.New("a worker with another database polls this task queue: " +
+		"correct its DATABASE_URL, or give each installation its own task_queue or namespace")
 }
 
 func (a *Retry) applySignal(ctx context.Context, in workflows.SignalInput) (workflows.Status, error) {
-	err := a.store.ApplySignal(ctx, store.Signal{
-		Owner: ownerOf(ctx, in.Cohort), Route: in.Cohort.Route, Policy: in.Cohort.PolicyID,
+	if err := a.checkInstallation(ctx, in.Cohort); err != nil {
+		return workflows.Status{}, err
+	}
+	policyID, err := a.store.ApplySignal(ctx, store.Signal{
+		Owner: store.Owner{Cohort: in.Cohort.ID, WorkflowID: activity.GetInfo(ctx).WorkflowExecution.ID},
+		Route: in.Cohort.Route, Policy: in.Cohort.PolicyID, Alone: in.Cohort.Record != 0,
 		Action: in.Name, NewRound: in.Payload.NewRound, MessageID: in.Payload.MessageID,
 		// Temporal does not tell a workflow who sent a signal; its history does.
 		By: store.Change{Actor: cmp.Or(in.Payload.Actor, "temporal-signal"), Reason: in.Payload.Reason},
@@ -65,11 +67,24 @@ func (a *Retry) applySignal(ctx context.Context, in workflows.SignalInput) (work
 	if err != nil {
 		return workflows.Status{}, err
 	}
-	return a.inspect(ctx, workflows.InspectInput{Cohort: in.Cohort})
+	status, err := a.status(ctx, workflows.InspectInput{Cohort: in.Cohort})
+	if err != nil || policyID == 0 {
+		return status, err
+	}
+	policy, err := a.store.Policy(ctx, policyID)
+	status.Policy = &policy
+	return status, err
 }
 
-// inspect reads a cohort's status, and closes the cohort if its workflow is going to end.
 func (a *Retry) inspect(ctx context.Context, in workflows.InspectInput) (workflows.Status, error) {
+	if err := a.checkInstallation(ctx, in.Cohort); err != nil {
+		return workflows.Status{}, err
+	}
+	return a.status(ctx, in)
+}
+
+// status reads where a cohort stands, and closes the cohort if its workflow is going to end.
+func (a *Retry) status(ctx context.Context, in workflows.InspectInput) (workflows.Status, error) {
 	members, err := a.store.Members(ctx, in.Cohort.ID)
 	if err != nil {
 		return workflows.Status{}, err
@@ -79,8 +94,13 @@ func (a *Retry) inspect(ctx context.Context, in workflows.InspectInput) (workflo
 		return status, nil
 	}
 	if in.Cohort.Record != 0 {
-		if status.Fate, err = a.store.Fate(ctx, in.Cohort.Record); err != nil {
+		state, err := a.store.State(ctx, in.Cohort.Record)
+		if err != nil {
 			return status, err
+		}
+		// Workflows have one word for both kinds of success.
+		if status.Fate = string(state); state == lifecycle.Done || state == lifecycle.Resolved {
+			status.Fate = string(route.Succeeded)
 		}
 	}
 	return status, a.store.CloseCohort(ctx, in.Cohort.ID)

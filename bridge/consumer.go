@@ -18,9 +18,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/reprise-mq/reprise/internal/delivery"
-	"github.com/reprise-mq/reprise/internal/host"
+	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/intake/source"
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/worker"
 )
@@ -28,7 +29,7 @@ import (
 const (
 	// clientTimeout is how long rocketmq-client-go lets a callback run by default.
 	clientTimeout = 15 * time.Minute
-	// holdInterval paces a delivery that is waiting for Postgres.
+	// holdInterval is the longest pause of a delivery that is waiting for Postgres.
 	holdInterval = 500 * time.Millisecond
 )
 
@@ -58,12 +59,12 @@ func WrapClustering(ctx context.Context, w *worker.Worker, r worker.Route, callb
 	if err := w.Handle(ctx, r, asHandler(callback)); err != nil {
 		return nil, err
 	}
-	h := host.Of(w)
-	added, err := h.Engine.Route(ctx, r.Name)
+	e := engine.Of(w)
+	added, err := e.Route(ctx, r.Name)
 	if err != nil {
 		return nil, err
 	}
-	return (&wrapper{host: h, route: added, warnings: rate.Sometimes{Interval: 30 * time.Second}}).consume, nil
+	return (&wrapper{engine: e, route: added, warnings: rate.Sometimes{Interval: 30 * time.Second}}).consume, nil
 }
 
 // WrapBroadcast is WrapClustering for a broadcast consumer, whose failures RocketMQ drops. Each instance gets
@@ -77,7 +78,7 @@ func WrapBroadcast(ctx context.Context, w *worker.Worker, r worker.Route, instan
 }
 
 type wrapper struct {
-	host     *host.Host
+	engine   *engine.Engine
 	route    *delivery.Route
 	warnings rate.Sometimes
 }
@@ -87,7 +88,7 @@ func (w *wrapper) consume(ctx context.Context, batch ...*primitive.MessageExt) (
 	settled := make(chan struct{})
 	go func() {
 		// The only error is that the worker has stopped.
-		if w.host.Admit(context.WithoutCancel(ctx), func(ctx context.Context) error { return w.deliverAll(ctx, batch, orderly) }) == nil {
+		if w.engine.Call(context.WithoutCancel(ctx), func(ctx context.Context) error { return w.deliverAll(ctx, batch, orderly) }) == nil {
 			close(settled)
 		}
 	}()
@@ -128,22 +129,17 @@ func (w *wrapper) deliverAll(ctx context.Context, batch []*primitive.MessageExt,
 // persist reports whether the message became safe to acknowledge before ctx ended.
 func (w *wrapper) persist(ctx context.Context, ext *primitive.MessageExt) bool {
 	m := rocketmq.FromClient(ext)
-	for ctx.Err() == nil {
+	return periodic.Backoff{First: 50 * time.Millisecond, Longest: holdInterval}.Retry(ctx, func() error {
 		err := w.deliver(withOriginal(ctx, ext), m)
-		if err == nil {
-			return true
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(holdInterval):
+		if err != nil && ctx.Err() == nil {
 			w.warnings.Do(func() { slog.Warn("consumer is waiting for Postgres", "route", w.route.Name, "error", err) })
 		}
-	}
-	return false
+		return err
+	}) == nil
 }
 
 func (w *wrapper) deliver(ctx context.Context, m rocketmq.Message) error {
-	in := w.host.Engine.Intake
+	in := w.engine.Intake
 	if m.Damage != "" {
 		return source.Deliver(ctx, in, w.route, []rocketmq.Message{m})
 	}

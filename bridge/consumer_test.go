@@ -121,8 +121,8 @@ func TestEachFailureInABatchIsRetriedByTheSameCallback(t *testing.T) {
 		"gives-up permanent 2 no such account",
 		"panics exhausted 3 panic: no such customer",
 		"silent exhausted 3 the callback asked for a retry and gave no error",
-	}, "\n"), `select coalesce(string_agg(concat_ws(' ', tag, reason, attempts, cause), e'\n' order by tag), '') from reprise.dead_letters`)
-	enginetest.Await(e, 2, `select count(done_at) from reprise.dedupe`)
+	}, "\n"), `select coalesce(string_agg(concat_ws(' ', tag, reason, attempts, cause), e'\n' order by tag), '') from seen.dead_letters`)
+	enginetest.Await(e, 2, `select count(done_at) from seen.dedupe`)
 	b.AwaitLag(t, sub, 0)
 	calls := map[string]int{}
 	for _, m := range a.calls() {
@@ -168,10 +168,10 @@ func TestBroadcastFailureIsRetriedOnItsOwnInstanceAfterARestart(t *testing.T) {
 	wrapped, w := start("host-a", sound)
 	e.Go(w.Run)
 	subscribe(t, b, sub, wrapped, consumer.WithConsumerModel(consumer.BroadCasting))
-	enginetest.Await(e, 1, `select count(done_at) from reprise.dedupe`)
+	enginetest.Await(e, 1, `select count(done_at) from seen.dedupe`)
 	wrapped, _ = start("host-b", failing)
 	subscribe(t, b, sub, wrapped, consumer.WithConsumerModel(consumer.BroadCasting))
-	enginetest.Await(e, "orders@host-b", `select route from reprise.ledger where cohort is not null`)
+	enginetest.Await(e, "orders@host-b", `select route from seen.backlog where cohort is not null`)
 
 	_, w = start("host-b", restarted)
 	e.Go(w.Run)

@@ -12,7 +12,6 @@ import (
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/host"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/intake/send"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
@@ -52,22 +51,24 @@ func NewProducer(ctx context.Context, w *worker.Worker, config ProducerConfig) (
 	if config.Route == "" {
 		return nil, errors.New("a producer needs a Route for its failed sends: bridge.ServiceRoute, or a name of your own")
 	}
-	h := host.Of(w)
-	sender, err := h.Sender()
+	e := engine.Of(w)
+	sender, err := e.Sender()
 	if err != nil {
 		return nil, err
 	}
 	var r *delivery.Route
 	if config.Route == ServiceRoute {
-		r, err = serviceRoute(ctx, h.Engine)
+		r, err = serviceRoute(ctx, e)
 	} else {
-		r, err = h.Add(ctx, send.Spec(config.Route, ""), nil, target.NewTopic(sender, ""))
+		spec := send.Spec(config.Route, "")
+		spec.Hosted = true
+		r, err = e.AddRoute(ctx, engine.Setup{Spec: spec, Target: target.NewTopic(sender, "")})
 	}
 	if err != nil {
 		return nil, err
 	}
 	keep := func(ctx context.Context, m reprise.Message, errorText string) error {
-		_, err := h.Engine.Intake.Accept(ctx, r, []intake.Failure{{Message: m, Error: errorText}})
+		_, err := e.Intake.Accept(ctx, r, []intake.Failure{{Message: m, Error: errorText}})
 		return err
 	}
 	return &Producer{&send.Producer{Sender: sender, Timeout: config.Timeout, Waits: config.Waits, Keep: keep}}, nil
@@ -77,15 +78,11 @@ func serviceRoute(ctx context.Context, e *engine.Engine) (*delivery.Route, error
 	if err := e.AwaitSchema(ctx); err != nil {
 		return nil, err
 	}
-	stored, err := e.Store.Route(ctx, send.ServiceRoute)
+	r, err := e.StoredRoute(ctx, send.ServiceRoute)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, fmt.Errorf("no service has set up the route %s: start `reprise serve` with ROCKETMQ_NAMESRV set, or give the producer a Route of its own", send.ServiceRoute)
 	}
-	if err != nil {
-		return nil, err
-	}
-	policyIDs, err := e.Store.PolicyIDs(ctx, send.ServiceRoute)
-	return delivery.NewRoute(stored.Spec, policyIDs, nil, e.Store, e.Metrics), err
+	return r, err
 }
 
 // Send publishes m's topic, tag, keys, properties, flag, delay and body. It chooses the queue itself.

@@ -60,7 +60,7 @@ func TestSendsOutlastABrokerOutage(t *testing.T) {
 		return receipt
 	}
 	settle := func() {
-		enginetest.Await(e, 0, `select count(*) from reprise.ledger`)
+		enginetest.Await(e, 0, `select count(*) from seen.backlog`)
 		b.AwaitLag(t, sub, 0)
 	}
 	require.NoError(t, publish(ctx, viaService).Deferred)

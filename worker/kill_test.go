@@ -90,7 +90,7 @@ func TestOneKeyDeliveredFiftyTimesCommitsOnceWhileWorkersAreKilled(t *testing.T)
 			duplicates[i] = f.message([]string{"sound", "flaky"}[payment%2], "pay", map[string]string{"payment_id": fmt.Sprint(payment)})
 		}
 		f.broker.Publish(t, duplicates...)
-		f.await("true", `select (count(*) > $1)::text from reprise.dedupe`, payment)
+		f.await("true", `select (count(*) > $1)::text from seen.dedupe`, payment)
 		time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
 		victims := []int{random.IntN(len(kills))}
 		if payment == 0 {
@@ -104,8 +104,8 @@ func TestOneKeyDeliveredFiftyTimesCommitsOnceWhileWorkersAreKilled(t *testing.T)
 	}
 
 	f.broker.AwaitLag(t, f.sub, 0)
-	f.await(fmt.Sprint(payments), `select count(done_at)::text from reprise.dedupe`)
+	f.await(fmt.Sprint(payments), `select count(done_at)::text from seen.dedupe`)
 	require.Equal(t, "0 1 2 3 4 5 6 7", enginetest.Value[string](f.Engine, `select string_agg(message, ' ' order by message) from effects`))
 	require.Greater(t, enginetest.Value[int](f.Engine, `select last_value from begun`), payments, "no worker died in a transaction")
-	require.Zero(t, enginetest.Value[int](f.Engine, `select (select count(*) from reprise.ledger) + (select count(*) from reprise.dead_letters)`))
+	require.Zero(t, enginetest.Value[int](f.Engine, `select (select count(*) from seen.backlog) + (select count(*) from seen.dead_letters)`))
 }

@@ -1,14 +1,12 @@
 package worker
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/reprise-mq/reprise"
-	"github.com/reprise-mq/reprise/internal/delivery"
-	"github.com/reprise-mq/reprise/internal/host"
+	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
@@ -71,7 +69,7 @@ type Rule struct {
 
 func (r Route) spec(target string) route.Spec {
 	spec := route.Spec{
-		Name: r.Name, Source: "a Go program, or HTTP intake", Target: target, Policy: r.Policy,
+		Name: r.Name, Hosted: true, Source: "a Go program, or HTTP intake", Target: target, Policy: r.Policy,
 		Dedupe:         route.Dedupe{Key: r.DedupeKey, ConflictIsDuplicate: r.ConflictIsDuplicate},
 		UnsafeToRepeat: r.UnsafeToRepeat, Timeout: r.Timeout, Concurrency: r.Concurrency, Rate: r.Rate,
 	}
@@ -90,37 +88,27 @@ func (r Route) spec(target string) route.Spec {
 }
 
 // source is nil for a route that has none.
-func (r Route) source(h *host.Host) (from host.Source, err error) {
+func (r Route) source(e *engine.Engine) (from engine.Source, err error) {
 	switch {
 	case r.Consume == nil && len(r.DeadLettersOf) == 0:
 		return nil, nil
 	case r.Consume != nil && len(r.DeadLettersOf) > 0:
 		err = errors.New("give either Consume or DeadLettersOf, not both")
-	case len(h.Cluster.NameServers) == 0:
+	case len(e.Cluster.NameServers) == 0:
 		err = errors.New("its source needs RocketMQ: set ROCKETMQ_NAMESRV or Config.NameServers")
 	case r.Consume != nil:
-		from, err = r.Consume.source(h)
+		s := r.Consume
+		sub := rocketmq.Subscription{Topic: s.Topic, Group: s.Group, Tags: s.Tags, SQL: s.SQL,
+			FromFirst: !s.FromLast, Broadcast: s.Instance != "", Instance: s.Instance}
+		from, err = e.Consume(sub), sub.Check()
 	default:
 		for _, group := range r.DeadLettersOf {
 			err = errors.Join(err, rocketmq.CheckGroup(group))
 		}
-		from = func(ctx context.Context, to *delivery.Route) error {
-			return source.Drain(ctx, h.Cluster, source.DeadLetters{Groups: r.DeadLettersOf}, h.Engine.Intake, to)
-		}
+		from = e.Drain(source.DeadLetters{Groups: r.DeadLettersOf})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("route %s: %w", r.Name, err)
 	}
 	return from, nil
-}
-
-func (s Subscription) source(h *host.Host) (host.Source, error) {
-	sub := rocketmq.Subscription{Topic: s.Topic, Group: s.Group, Tags: s.Tags, SQL: s.SQL,
-		FromFirst: !s.FromLast, Broadcast: s.Instance != "", Instance: s.Instance}
-	return func(ctx context.Context, to *delivery.Route) error {
-		if err := source.Consume(ctx, h.Cluster, sub, h.Engine.Intake, to); err != nil {
-			return fmt.Errorf("route %s: %w", to.Name, err)
-		}
-		return nil
-	}, sub.Check()
 }

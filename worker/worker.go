@@ -3,8 +3,8 @@
 // A [Worker] registers its routes in Reprise's database, reads their sources, and
 // runs their retries on Temporal task queues of their own. Any number of replicas
 // may run. Their messages appear in the console, the CLI and the API of a Reprise
-// service that uses the same database and Temporal namespace. That service also
-// expires old dedupe keys and history, which a Worker never does.
+// service that uses the same database and Temporal namespace. Old dedupe keys and history
+// expire as that service's configuration says or, if there has never been one, by the defaults.
 package worker
 
 import (
@@ -13,15 +13,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/host"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/internal/route"
 )
 
 // txConcurrency is lower than the usual default because each call holds a connection.
@@ -47,10 +49,15 @@ type Config struct {
 	Deployment, BuildID string
 }
 
-type holder = host.Holder
+type holder = engine.Holder
 
-// Worker runs routes in this process. Add them all, and then call Run.
-type Worker struct{ holder }
+// Worker runs routes in this process. Add them, before or after calling Run.
+type Worker struct {
+	holder
+	options engine.WorkerOptions
+	// connections is the size of all handler pools together.
+	connections atomic.Int64
+}
 
 // Open reads the settings. It makes no connection yet.
 func Open(ctx context.Context, config Config) (*Worker, error) {
@@ -78,25 +85,25 @@ func Open(ctx context.Context, config Config) (*Worker, error) {
 		DatabaseURL: cmp.Or(config.DatabaseURL, os.Getenv("DATABASE_URL")),
 		Temporal:    *config.Temporal,
 		TaskQueue:   cmp.Or(config.TaskQueue, os.Getenv("REPRISE_TASK_QUEUE")),
+		Cluster:     cluster,
 	})
 	if err != nil {
 		return nil, err
 	}
-	workers := engine.WorkerOptions{Deployment: config.Deployment, BuildID: config.BuildID}
-	return &Worker{host.Hold(host.New(e, cluster, workers))}, nil
+	return &Worker{holder: engine.Hold(e), options: engine.WorkerOptions{Deployment: config.Deployment, BuildID: config.BuildID}}, nil
 }
 
 // Migrate creates or updates Reprise's tables and search attributes, as `reprise migrate` does.
-func (w *Worker) Migrate(ctx context.Context) error { return host.Of(w).Engine.Migrate(ctx) }
+func (w *Worker) Migrate(ctx context.Context) error { return engine.Of(w).Migrate(ctx) }
 
 // Handle adds a route that delivers to handle. It waits for Postgres if need be.
 func (w *Worker) Handle(ctx context.Context, r Route, handle reprise.Handler) error {
-	h := host.Of(w)
-	from, err := r.source(h)
+	e := engine.Of(w)
+	from, err := r.source(e)
 	if err != nil {
 		return err
 	}
-	_, err = h.Add(ctx, r.spec("Go handler"), from, target.Handler(handle))
+	_, err = e.AddRoute(ctx, engine.Setup{Spec: r.spec("Go handler"), Source: from, Target: target.Handler(handle)})
 	return err
 }
 
@@ -106,25 +113,59 @@ func (w *Worker) Handle(ctx context.Context, r Route, handle reprise.Handler) er
 // they are needed. It is refused if that would take this Worker's pools past half
 // of the server's max_connections.
 func (w *Worker) HandleTx(ctx context.Context, r Route, handle reprise.TxHandler) error {
-	h := host.Of(w)
-	from, err := r.source(h)
+	e := engine.Of(w)
+	from, err := r.source(e)
 	if err != nil {
 		return err
 	}
 	r.Concurrency = cmp.Or(r.Concurrency, txConcurrency)
 	spec := r.spec("Go handler with a transaction")
-	pool, err := h.HandlerPool(ctx, spec)
+	pool, release, err := w.openPool(ctx, spec)
 	if err != nil {
-		return err
+		return fmt.Errorf("route %s: %w", spec.Name, err)
 	}
-	_, err = h.Add(ctx, spec, from, target.TxHandler(pool, handle))
+	_, err = e.AddRoute(ctx, engine.Setup{Spec: spec, Source: from, Target: target.TxHandler(pool, handle), Release: release})
+	if err != nil {
+		release()
+	}
 	return err
+}
+
+// openPool gives a route one connection for each handler that it may run at once.
+func (w *Worker) openPool(ctx context.Context, spec route.Spec) (pool *pgxpool.Pool, release func(), err error) {
+	e, size := engine.Of(w), int64(spec.Concurrency)
+	if err := spec.Validate(); err != nil {
+		return nil, nil, err
+	}
+	if err := e.AwaitDatabase(ctx); err != nil {
+		return nil, nil, err
+	}
+	allowed, err := e.Store.MaxConnections(ctx)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read max_connections: %w", err)
+	}
+	if pool, err = e.Store.HandlerPool(ctx, spec.Concurrency); err != nil {
+		return nil, nil, err
+	}
+	release = func() {
+		w.connections.Add(-size)
+		// Closing waits for every connection, and a handler that was given up on may never return its own.
+		go pool.Close()
+	}
+	if needed := w.connections.Add(size); needed > int64(allowed/2) {
+		release()
+		return nil, nil, fmt.Errorf("this program's transactional handlers could hold %d connections, over half of the %d "+
+			"that Postgres allows: lower their Concurrency, or raise max_connections", needed, allowed)
+	}
+	return pool, release, nil
 }
 
 // Run works until ctx ends, and then returns nil once the calls under way have
 // finished and are recorded. It waits out outages of Postgres, Temporal and RocketMQ,
 // and returns an error only for a setting that a server refuses. Call it once.
-func (w *Worker) Run(ctx context.Context) error { return host.Of(w).Run(ctx) }
+func (w *Worker) Run(ctx context.Context) error {
+	return engine.Of(w).Run(ctx, engine.Parts{Sources: true, Worker: &w.options})
+}
 
 // Close releases the connections. If Run was called, it must have returned.
-func (w *Worker) Close() { host.Of(w).Close() }
+func (w *Worker) Close() { engine.Of(w).Close() }

@@ -85,7 +85,7 @@ func TestOnePanicInAThousandParksWithItsStack(t *testing.T) {
 	f.await("parked exhausted 3", workertest.DeadLetters)
 	f.broker.AwaitLag(t, f.sub, 0)
 	f.await("999 999", `select count(*) || ' ' || count(distinct message) from effects`)
-	why := enginetest.Value[string](f.Engine, `select error from reprise.dead_letters`)
+	why := enginetest.Value[string](f.Engine, `select error from seen.dead_letters`)
 	require.Contains(t, why, "panic: no such customer")
 	require.Contains(t, why, "worker_test.go")
 }
@@ -111,7 +111,7 @@ func TestHandlerThatOutlivesItsTimeoutCommitsNothing(t *testing.T) {
 	stop := f.Go(w.Run)
 	f.broker.Publish(t, brokertest.Order(f.sub.Topic))
 
-	f.await("1", `select count(*)::text from reprise.attempts where outcome = 'succeeded'`)
+	f.await("1", `select count(*)::text from seen.attempts where outcome = 'succeeded'`)
 	before := enginetest.Value[string](f.Engine, workertest.Attempts)
 	close(wake)
 	<-stale
@@ -120,7 +120,7 @@ func TestHandlerThatOutlivesItsTimeoutCommitsNothing(t *testing.T) {
 	f.await("100", `select cents::text from balance`)
 	f.await("true", `select (attempt > 1)::text from effects`)
 	f.await(before, workertest.Attempts)
-	f.await("timed out after 1s", `select error from reprise.attempts where number = 1`)
+	f.await("timed out after 1s", `select error from seen.attempts where number = 1`)
 }
 
 func TestHandlerThatMisusesItsTransactionFails(t *testing.T) {
@@ -141,7 +141,7 @@ func TestHandlerThatMisusesItsTransactionFails(t *testing.T) {
 	f.Go(w.Run)
 	f.broker.Publish(t, f.message("commits", "1", nil), f.message("hides-an-error", "2", nil), f.message("leaves-rows-open", "3", nil))
 
-	f.await("3", `select count(*)::text from reprise.dead_letters where error like '%handler%'`)
+	f.await("3", `select count(*)::text from seen.dead_letters where error like '%handler%'`)
 	f.await("0", `select cents::text from balance`)
 }
 
@@ -157,7 +157,7 @@ func TestHandlerWhoseOwnQueryTimeoutClosesItsConnectionFails(t *testing.T) {
 	f.Go(w.Run)
 	f.broker.Publish(t, f.message("returns", "1", nil), f.message("replaces", "2", nil), f.message("hides", "3", nil))
 
-	f.await("3", `select count(*)::text from reprise.dead_letters where reason = 'exhausted' and attempts = 2`)
+	f.await("3", `select count(*)::text from seen.dead_letters where reason = 'exhausted' and attempts = 2`)
 	f.broker.AwaitLag(t, f.sub, 0)
 }
 
@@ -203,7 +203,7 @@ func TestRulesChooseAPolicyByTagOrProperty(t *testing.T) {
 	f.broker.Publish(t, f.message("", "plain", nil), f.message("log", "both", payment), f.message("paid", "payment", payment))
 
 	f.await("both 1, plain 2, payment 4", `select coalesce(string_agg(convert_from(body, 'utf8') || ' ' || attempts, ', ' order by attempts), '')
-		from reprise.dead_letters join reprise.messages using (id)`)
+		from seen.dead_letters join reprise.messages using (id)`)
 }
 
 func TestTimeoutParksWhatIsUnsafeToRepeat(t *testing.T) {
@@ -264,7 +264,7 @@ func TestJavaBatchesAndCompressedBodiesArrivePlain(t *testing.T) {
 	bomb := rocketmq.Message{Topic: f.sub.Topic, Body: make([]byte, rocketmq.MaxBodyBytes+1)}
 	f.broker.Java.Send(t, javatest.ProducerConfig{Compression: "ZSTD"}, compressible, bomb)
 
-	f.await("6", `select count(*)::text from reprise.attempts where outcome = 'succeeded'`)
+	f.await("6", `select count(*)::text from seen.attempts where outcome = 'succeeded'`)
 	f.await("parked undecodable 1", workertest.DeadLetters)
 	require.EqualValues(t, []int64{3, 3}, []int64{twins.Load(), large.Load()})
 }
@@ -332,7 +332,7 @@ func TestEachBroadcastInstanceAndADeadLetterRouteGetTheMessage(t *testing.T) {
 	require.NoError(t, f.broker.Admin.CreateTopic(t.Context(), deadLetters, 1))
 	f.broker.Publish(t, brokertest.Order(f.sub.Topic), brokertest.Order(deadLetters))
 
-	f.await("cache@host-a cache@host-b.example drained", `select coalesce(string_agg(route, ' ' order by route), '') from reprise.dead_letters`)
+	f.await("cache@host-a cache@host-b.example drained", `select coalesce(string_agg(route, ' ' order by route), '') from seen.dead_letters`)
 }
 
 func TestStopLetsCallsFinish(t *testing.T) {
@@ -348,7 +348,7 @@ func TestStopLetsCallsFinish(t *testing.T) {
 	time.AfterFunc(time.Second, func() { close(finish) })
 	stop()
 
-	require.True(t, enginetest.Value[bool](f.Engine, `select done_at is not null from reprise.dedupe`))
+	require.True(t, enginetest.Value[bool](f.Engine, `select done_at is not null from seen.dedupe`))
 	f.broker.AwaitLag(t, f.sub, 0)
 }
 

@@ -56,11 +56,14 @@ type Cohort struct {
 	Record    int64  `json:"record,omitempty"`
 	MessageID string `json:"message_id,omitempty"`
 	PolicyID  int32  `json:"policy_id"`
+	// Installation names the database that has the messages. It is empty if release 0.1.0 started the workflow.
+	Installation string `json:"installation,omitempty"`
 }
 
 // RetryInput starts the retry workflow.
 type RetryInput struct {
-	Cohort Cohort         `json:"cohort"`
+	Cohort Cohort `json:"cohort"`
+	// Policy is for people to read. Each attempt takes its message's policy from Postgres.
 	Policy reprise.Policy `json:"policy"`
 	Status Status         `json:"status"`
 	// Lease is how soon an attempt on a dead worker moves to another.
@@ -89,12 +92,13 @@ type Status struct {
 	Hold string `json:"hold,omitempty"`
 	// Fate is what became of the message, once a cohort of one is empty.
 	Fate string `json:"fate,omitempty"`
+	// Policy is set when a redrive has brought the messages under another version of their policy.
+	Policy *reprise.Policy `json:"policy,omitempty"`
 }
 
 // AttemptInput asks for one attempt at each member that is due.
 type AttemptInput struct {
-	Cohort Cohort         `json:"cohort"`
-	Policy reprise.Policy `json:"policy"`
+	Cohort Cohort `json:"cohort"`
 	// DueBy is the Status.DueAt whose timer has fired. It counts as the present
 	// where the database's clock is behind Temporal's.
 	DueBy time.Time `json:"due_by,omitzero"`

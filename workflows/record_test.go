@@ -169,7 +169,7 @@ func (p path) travel(t *testing.T) []byte {
 	}
 	j.Fail(orders, "m", max(p.messages, 1))
 	j.Go(j.RunDispatcher)
-	enginetest.Await(j.Engine, 1, "select count(*) from reprise.cohorts where started")
+	enginetest.Await(j.Engine, 1, "select count(*) from reprise.cohorts where phase = 'started'")
 	j.workflowID = enginetest.Value[string](j.Engine, "select workflow_id from reprise.cohorts")
 	firstRun := j.Temporal.GetWorkflow(t.Context(), j.workflowID, "").GetRunID()
 	j.runID = firstRun

@@ -68,7 +68,7 @@ func (r *retry) after(ctx workflow.Context, wait time.Duration, act func(workflo
 }
 
 func (r *retry) attempt(ctx workflow.Context) error {
-	in := AttemptInput{Cohort: r.Cohort, Policy: r.Policy, DueBy: r.Status.DueAt}
+	in := AttemptInput{Cohort: r.Cohort, DueBy: r.Status.DueAt}
 	if r.LocalLimit > 0 {
 		var status Status
 		local := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
@@ -123,6 +123,9 @@ func run[Input any](ctx workflow.Context, r *retry, options workflow.ActivityOpt
 	options.RetryPolicy = &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: 10 * time.Second}
 	var status Status
 	err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), activity, in).Get(ctx, &status)
+	if status.Policy != nil {
+		r.Policy = *status.Policy
+	}
 	r.Status = status
 	return err
 }

@@ -115,17 +115,17 @@ func TestAnOutageSpendsNoRetriesAndRaisesOneAlert(t *testing.T) {
 		e.Fail(orders, fmt.Sprint("wave", wave), 150)
 		awaitDelivered(e, 1)
 	}
-	require.Zero(t, enginetest.Value[int](e, `select count(*) from reprise.dead_letters`))
+	require.Zero(t, enginetest.Value[int](e, `select count(*) from seen.dead_letters`))
 
 	up.Store(true)
-	enginetest.Await(e, 0, `select count(*) from reprise.ledger`)
+	enginetest.Await(e, 0, `select count(*) from seen.backlog`)
 	require.EqualValues(t, 600, delivered.Load())
 	enginetest.Await(e, true, `select bool_and(cleared_at is not null) from reprise.alerts`)
 	require.Equal(t, [][]string{{view.AlertBreakerOpen}}, hook.kinds())
 
 	// A lone message that gets the same answer is no outage.
 	e.Fail(orders, "bad", 1)
-	enginetest.Await(e, "exhausted", `select reason from reprise.dead_letters`)
+	enginetest.Await(e, "exhausted", `select reason from seen.dead_letters`)
 	awaitDelivered(e, 2)
 	require.Equal(t, [][]string{{view.AlertBreakerOpen}, {view.AlertNewCause}}, hook.kinds())
 }

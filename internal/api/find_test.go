@@ -148,13 +148,17 @@ func TestTwelveFailuresAreFoundAmongSevenHundredThousand(t *testing.T) {
 	const total = 700_000
 	d := newDLQ(t)
 	// One statement parks them at one instant, so paging cannot lean on the time.
-	d.exec(`insert into reprise.messages (id, dedupe_key, policy, flag, route, message_id, topic, tag, keys, properties, body)
-		select n, '00000000-0000-0000-0000-000000000000', 1, 0, 'orders', 'M' || n, '', '', case when rare then '{vip}'::text[] else '{}' end, '{}',
+	d.exec(`insert into reprise.messages (id, dedupe_key, flag, route, message_id, topic, tag, keys, properties, body)
+		select n, '00000000-0000-0000-0000-000000000000', 0, 'orders', 'M' || n, '', '', case when rare then '{vip}'::text[] else '{}' end, '{}',
 			convert_to(case when rare then '退款 ' else '订单 ' end || n, 'UTF8')
 		from generate_series(1, $1::int) n, lateral (select n % 60000 = 1) r (rare)`, total)
-	d.exec(`insert into reprise.dead_letters (id, attempts, route, reason, cause_id, cause, error)
-		select n, 1, 'orders', 'exhausted', substr(md5(why), 1, 12), why, why
+	d.exec(`insert into reprise.ledger (id, due_at, round_at, changed_at, parked_at, version, generation, policy, attempts, retry,
+			redrives, size, suspicion, once, started, undecodable, state, route, topic, tag, workflow_id, cause, cause_id, reason, error, note)
+		select n, now(), now(), now(), now(), 1, 1, 1, 1, 0, 0, 0, 0, false, false, false, 'parked', 'orders', '', '', '',
+			why, substr(md5(why), 1, 12), 'exhausted', why, ''
 		from generate_series(1, $1::int) n, lateral (select case when n % 60000 = 1 then 'ledger is sealed' else 'timeout' end) w (why)`, total)
+	d.exec(`insert into reprise.route_counts select 'orders', 'parked', count(*), 1 from reprise.ledger;
+		insert into reprise.cause_counts select 'orders', cause_id, count(*) from reprise.ledger group by 2`)
 
 	for _, f := range []view.Filter{{Error: "Sealed"}, {Key: "vip"}, {Body: "退款"}} {
 		rare := d.listed(deadLetters, f, "50")

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
@@ -158,6 +160,7 @@ const (
 type dlq struct {
 	client
 	store *store.Store
+	jobs  *redrive.Service
 	db    *pgxpool.Pool
 }
 
@@ -166,7 +169,7 @@ func newDLQ(t *testing.T, tokens ...api.Token) dlq {
 	e := enginetest.New(t)
 	e.Add(route.Spec{Name: "orders"}, nil)
 	e.Add(route.Spec{Name: "billing"}, nil)
-	return dlq{serve(t, api.Options{Engine: e.Engine, Jobs: redrive.New(e.Engine), Tokens: tokens}), e.Store, e.DB}
+	return dlq{serve(t, api.Options{Engine: e.Engine, Tokens: tokens}), e.Store, e.Jobs, e.DB}
 }
 
 func (d dlq) exec(sql string, args ...any) {
@@ -187,23 +190,44 @@ type seed struct {
 
 func (d dlq) add(seeds ...seed) {
 	d.t.Helper()
-	for _, s := range seeds {
-		why := cause.Of(s.err, &reprise.Message{})
-		d.exec(`
-			with m as (
-				insert into reprise.messages (id, received_at, dedupe_key, policy, flag, route, message_id, topic, tag, keys, properties, body)
-				values (nextval('reprise.message_ids'), $1, gen_random_uuid(), 1, 0, coalesce(nullif($2, ''), 'orders'), $3, $4, $5,
-					coalesce($6::text[], '{}'), coalesce($7::jsonb, '{}'), $8)
-				returning id, route)
-			insert into reprise.attempts (message, number, retry, duration_ms, outcome, error) select id, 1, 0, 7, 'failed', $9 from m`,
-			noon.Add(s.after), s.route, s.id, s.topic, s.tag, s.keys, s.properties, []byte(s.body), s.err)
-		const latest = ` from reprise.messages order by id desc limit 1`
+	failures := make([]store.Outcome, len(seeds))
+	for i, s := range seeds {
+		c := &store.Claimed{Key: uuid.New(), Message: reprise.Message{
+			Route: cmp.Or(s.route, "orders"), ID: s.id, Topic: s.topic, Tag: s.tag, Keys: s.keys, Properties: s.properties, Body: []byte(s.body),
+		}}
+		c.Entry.Route, c.Entry.Policy = c.Message.Route, 1
+		failures[i] = store.Outcome{Claimed: c, Verdict: route.Verdict{Park: route.Exhausted},
+			Result: route.Result{Outcome: route.Failed, Error: s.err, Cause: cause.Of(s.err, &reprise.Message{})}}
 		if s.waiting {
-			d.exec(`insert into reprise.ledger (id, due_at, policy, attempts, retry, size, route, cause)
-				select id, now() + interval '1 hour', 1, 1, 1, 0, route, $1`+latest, why)
-			continue
+			failures[i].Verdict = route.Verdict{Retry: 1, Wait: time.Hour}
 		}
-		d.exec(`insert into reprise.dead_letters (id, parked_at, attempts, route, reason, workflow_id, cause_id, cause, error)
-			select id, received_at, 1, route, 'exhausted', route || '/' || message_id, $1, $2, $3`+latest, cause.ID(why), why, s.err)
 	}
+	admissions, err := d.store.Admit(d.t.Context(), failures)
+	require.NoError(d.t, err)
+	var (
+		ids      []int64
+		arrivals []time.Time
+	)
+	for i, s := range seeds {
+		ids, arrivals = append(ids, admissions[i].ID), append(arrivals, noon.Add(s.after))
+	}
+	// Each is given its time, and a workflow ID that needs escaping.
+	d.exec(`
+		with m as (
+			update reprise.messages set received_at = at from unnest($1::bigint[], $2::timestamptz[]) seed (message, at)
+			where id = message returning id, at, message_id)
+		update reprise.ledger l set round_at = at, workflow_id = route || '/' || message_id,
+			parked_at = case when state = 'parked' then at end
+		from m where m.id = l.id`, ids, arrivals)
+	d.exec(`update reprise.cohorts set phase = 'started'`)
+}
+
+// claim holds a waiting message for an attempt.
+func (d dlq) claim(id int64) *store.Claimed {
+	d.t.Helper()
+	row, cohort := store.RowVersion{ID: id}, int64(0)
+	require.NoError(d.t, d.db.QueryRow(d.t.Context(), `select version, cohort from reprise.ledger where id = $1`, id).Scan(&row.Version, &cohort))
+	claimed, err := d.store.ClaimMembers(d.t.Context(), store.NewClaim(time.Hour), cohort, []store.RowVersion{row})
+	require.NoError(d.t, err)
+	return claimed[0]
 }

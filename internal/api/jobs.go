@@ -53,16 +53,16 @@ func (s *Server) registerJobs() {
 		func(ctx context.Context, in *jobResultsInput) (*reply[view.JobResults], error) {
 			return respond(s.store.JobResults(ctx, in.ID, in.Result, in.Page))
 		})
-	s.registerSteering(store.StartJob, "Start a previewed job")
-	s.registerSteering(store.PauseJob, "Pause a job")
-	s.registerSteering(store.ResumeJob, "Resume a paused or stopped job")
-	s.registerSteering(store.CancelJob, "Cancel a job, leaving its unstarted messages parked")
+	s.registerSteering(redrive.Start, "Start a previewed job")
+	s.registerSteering(redrive.Pause, "Pause a job")
+	s.registerSteering(redrive.Resume, "Resume a paused or stopped job")
+	s.registerSteering(redrive.Cancel, "Cancel a job, leaving its unstarted messages parked")
 }
 
-func (s *Server) registerSteering(action store.JobAction, summary string) {
+func (s *Server) registerSteering(action redrive.Action, summary string) {
 	op := huma.Operation{OperationID: string(action) + "-job", Method: http.MethodPost, Path: "/jobs/{id}/" + string(action), Summary: summary}
 	register(s, wire.RoleOperate, op, func(ctx context.Context, in *steerInput) (*reply[view.Job], error) {
-		if err := s.options.Jobs.Steer(ctx, in.ID, action, change(ctx, reasonOf(in.Body))); err != nil {
+		if err := s.options.Engine.Jobs.Steer(ctx, in.ID, action, change(ctx, reasonOf(in.Body))); err != nil {
 			return nil, err
 		}
 		return s.job(ctx, in.ID)
@@ -81,15 +81,15 @@ func (s *Server) createJob(ctx context.Context, in *struct{ Body wire.JobRequest
 	if err != nil {
 		return nil, err
 	}
-	job := store.NewJob{Filter: filter, Options: jobOptions(request.JobOptions), Start: request.Start}
-	id, err := s.options.Jobs.Create(ctx, job, change(ctx, request.Reason))
+	job := store.NewJob{Filter: filter, Options: jobOptions(request.JobOptions)}
+	id, err := s.options.Engine.Jobs.Create(ctx, job, request.Start, change(ctx, request.Reason))
 	if err != nil {
 		return nil, err
 	}
 	return s.job(ctx, id)
 }
 
-func jobOptions(given view.JobOptions) pace.Options {
+func jobOptions(given view.JobOptions) store.JobOptions {
 	options := pace.Defaults()
 	options.Rate, options.NewRound = given.Rate, given.NewRound
 	if given.Canary != nil {

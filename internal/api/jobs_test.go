@@ -14,7 +14,7 @@ import (
 // move does what a job's workflow would. No attempt follows, so released messages stay in the ledger.
 func (d dlq) move(job view.Job) view.Job {
 	d.t.Helper()
-	_, err := d.store.MoveJob(d.t.Context(), job.ID, job.WorkflowID)
+	_, err := d.jobs.Move(d.t.Context(), job.ID, job.WorkflowID)
 	require.NoError(d.t, err)
 	return as[view.Job](d.get(jobPath(job, "")))
 }

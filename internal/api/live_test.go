@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/route"
+	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
@@ -92,7 +93,7 @@ func TestOfTwoOperatorsEditsExactlyOneRuns(t *testing.T) {
 	require.Equal(t, []string{"anonymous retry_now ", winner + " edit typo", winner + " redrive typo"}, trail(m.Audit))
 	require.Equal(t, 1, as[wire.IntakeResult](l.post(intakePath, `{"messages": [{"id": "A", "body": "broken"}]}`)).Duplicates)
 
-	require.NoError(t, l.engine.Store.ExpireHistory(t.Context(), 0, 0))
+	l.engine.Expire(store.Retention{History: 0, Discarded: 0})
 	require.Zero(t, enginetest.Value[int](l.engine, `select count(*) from reprise.revisions`), "the original goes when the message does")
 	require.Zero(t, l.count(deadLetters, view.Filter{State: view.AnyState}))
 }
@@ -105,7 +106,7 @@ func TestARestoredMessageAnswersSignalsAgain(t *testing.T) {
 	for _, step := range []string{retries + "/park", deadLetters + "/discard", deadLetters + "/restore"} {
 		require.EqualValues(t, 1, as[view.BulkResult](l.post(step, `{"all": true, "reason": "test"}`)).Changed)
 	}
-	enginetest.Await(l.engine, 1, `select count(*) from reprise.dead_letters d join reprise.cohorts c on c.id = d.cohort where c.started`)
+	enginetest.Await(l.engine, 1, `select count(*) from seen.dead_letters d join reprise.cohorts c on c.id = d.cohort where c.phase = 'started'`)
 	require.NoError(t, l.engine.Temporal.SignalWorkflow(t.Context(), l.message("A").WorkflowID, "", "redrive", nil))
 	require.Len(t, l.awaitState("A", view.StateResolved).Audit, 4)
 	require.Equal(t, []string{"sound"}, l.delivered())

@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
@@ -55,7 +56,7 @@ func explain(ctx context.Context, err error) *wire.Problem {
 		return problem(http.StatusNotFound, "%v", err)
 	case errors.Is(err, store.ErrCursor), errors.Is(err, store.ErrNothingSelected):
 		return problem(http.StatusUnprocessableEntity, "%v", err)
-	case errors.Is(err, store.ErrEditConflict), errors.Is(err, store.ErrJobState):
+	case errors.Is(err, store.ErrEditConflict), errors.Is(err, store.ErrRouteInUse), errors.Is(err, redrive.ErrJobState):
 		return problem(http.StatusConflict, "%v", err)
 	case ctx.Err() != nil:
 		return problem(http.StatusServiceUnavailable, "the request was cancelled")

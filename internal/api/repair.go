@@ -16,8 +16,8 @@ import (
 type bulkInput struct{ Body wire.BulkRequest }
 
 func (s *Server) registerRepair() {
-	s.registerBulk(huma.Operation{OperationID: "discard", Path: "/dead-letters/discard", Summary: "Discard dead letters"},
-		s.store.Discard, func(r wire.BulkRequest) error { return checkState(r.Filter, view.StateParked) })
+	s.registerBulk(huma.Operation{OperationID: "discard", Path: "/dead-letters/discard", Summary: "Discard parked or handed-back dead letters"},
+		s.store.Discard, func(r wire.BulkRequest) error { return checkState(r.Filter, view.StateParked, view.StateHandedBack) })
 	s.registerBulk(huma.Operation{OperationID: "restore", Path: "/dead-letters/restore", Summary: "Park discarded or handed-back dead letters again"},
 		s.store.Restore, func(r wire.BulkRequest) error { return checkState(r.Filter, view.StateDiscarded, view.StateHandedBack) })
 	waiting := func(r wire.BulkRequest) error { return checkWaiting(r.Filter) }

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-mq/reprise/internal/route"
+	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
@@ -37,16 +40,20 @@ func TestDiscardingOneTopicBeforeACutoffTouchesNothingElse(t *testing.T) {
 	require.Equal(t, []string{"oncall discard refunded"}, trail(as[view.Audit](d.get("/v1/audit?route=orders&actor=oncall")).Items))
 }
 
-func TestADiscardWithoutAReasonSaysSoAndAHandBackCanBeRestored(t *testing.T) {
+func TestADiscardWithoutAReasonSaysSoAndAHandBackCanBeRestoredOrDiscarded(t *testing.T) {
 	t.Parallel()
 	d := newDLQ(t)
-	d.add(seed{id: "A"}, seed{id: "B"})
-	d.exec(`update reprise.dead_letters set state = 'handed_back' where id = 2`)
+	d.add(seed{id: "A"}, seed{id: "B", waiting: true}, seed{id: "C", waiting: true})
+	handedBack := route.Result{Outcome: route.HandedBack}
+	_, err := d.store.RecordOutcomes(t.Context(), []store.Outcome{{Claimed: d.claim(2), Result: handedBack}, {Claimed: d.claim(3), Result: handedBack}})
+	require.NoError(t, err)
 
 	as[view.BulkResult](d.post(deadLetters+"/discard", `{"all": true}`))
 	require.Equal(t, []string{"anonymous discard no reason given"}, trail(d.message("A").Audit))
-	as[view.BulkResult](d.post(deadLetters+"/restore", `{"filter": {"route": "orders", "state": "handed_back"}}`))
+	as[view.BulkResult](d.post(deadLetters+"/restore", `{"filter": {"ids": ["B"], "state": "handed_back"}}`))
 	require.Equal(t, []string{"B"}, d.found(deadLetters, view.Filter{}))
+	as[view.BulkResult](d.post(deadLetters+"/discard", `{"filter": {"route": "orders", "state": "handed_back"}}`))
+	require.ElementsMatch(t, []string{"A", "C"}, d.found(deadLetters, view.Filter{State: view.StateDiscarded}))
 }
 
 func trail(entries []view.AuditEntry) (lines []string) {
@@ -76,12 +83,15 @@ func TestABulkChangeNeverWidensByAccident(t *testing.T) {
 func TestCountsFollowBulkChangesInBatches(t *testing.T) {
 	t.Parallel()
 	d := newDLQ(t)
-	d.exec(`insert into reprise.messages (id, dedupe_key, policy, flag, route, message_id, topic, tag, keys, properties, body)
-			select n, gen_random_uuid(), 1, 0, case when n % 10 = 0 then 'billing' else 'orders' end, 'M' || n, 'paid', '', '{}', '{}', ''
-			from generate_series(1, 5000) n;
-		insert into reprise.ledger (id, due_at, policy, attempts, retry, size, route, cause)
-			select id, now() + interval '1 hour', 1, 1, 1, 0, route, 'timeout' from reprise.messages;
-		update reprise.ledger set claim = 1, lease_until = now() + interval '1 hour' where id = 1`)
+	seeds := make([]seed, 5000)
+	for i := range seeds {
+		seeds[i] = seed{id: fmt.Sprint("M", i+1), topic: "paid", err: "timeout", waiting: true}
+		if (i+1)%10 == 0 {
+			seeds[i].route = "billing"
+		}
+	}
+	d.add(seeds...)
+	d.claim(1)
 	orders := func() [3]int64 {
 		r := as[wire.Overview](d.get("/v1/overview")).Routes[1]
 		require.NoError(t, d.store.Tally(t.Context()))

@@ -8,6 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/reprise-mq/reprise/internal/duration"
+	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
@@ -18,7 +19,7 @@ type historyInput struct {
 	Window string `query:"window" default:"1h" doc:"How far back, up to 7d."`
 }
 
-type pauseInput struct {
+type routeInput struct {
 	Route string `path:"route"`
 	Body  *wire.Why
 }
@@ -26,6 +27,8 @@ type pauseInput struct {
 func (s *Server) registerRoutes() {
 	register(s, wire.RoleOperate, huma.Operation{OperationID: "pause-route", Method: http.MethodPost, Path: "/routes/{route}/pause", Summary: "Hold a route's attempts"}, s.setPaused(true))
 	register(s, wire.RoleOperate, huma.Operation{OperationID: "resume-route", Method: http.MethodPost, Path: "/routes/{route}/resume", Summary: "Let a route's attempts go on"}, s.setPaused(false))
+	register(s, wire.RoleOperate, huma.Operation{OperationID: "delete-route", Method: http.MethodPost, Path: "/routes/{route}/delete",
+		Summary: "Forget a route that nothing runs and that has no unfinished message"}, s.deleteRoute)
 	register(s, wire.RoleRead, huma.Operation{OperationID: "get-overview", Method: http.MethodGet, Path: "/overview", Summary: "Show every route and what it holds"}, s.getOverview)
 	register(s, wire.RoleRead, huma.Operation{OperationID: "get-history", Method: http.MethodGet, Path: "/history", Summary: "Show the backlog and the DLQ's size over time"}, s.getHistory)
 }
@@ -47,8 +50,8 @@ func (s *Server) getHistory(ctx context.Context, in *historyInput) (*reply[view.
 	return respond(view.History{Samples: samples}, err)
 }
 
-func (s *Server) setPaused(paused bool) func(context.Context, *pauseInput) (*reply[view.Route], error) {
-	return func(ctx context.Context, in *pauseInput) (*reply[view.Route], error) {
+func (s *Server) setPaused(paused bool) func(context.Context, *routeInput) (*reply[view.Route], error) {
+	return func(ctx context.Context, in *routeInput) (*reply[view.Route], error) {
 		if err := s.checkRoute(ctx, in.Route); err != nil {
 			return nil, err
 		}
@@ -61,4 +64,13 @@ func (s *Server) setPaused(paused bool) func(context.Context, *pauseInput) (*rep
 		}
 		return respond(routes[0], nil)
 	}
+}
+
+// deleteRoute answers with how many finished and discarded messages went with the route.
+func (s *Server) deleteRoute(ctx context.Context, in *routeInput) (*reply[wire.Count], error) {
+	if err := s.checkRoute(ctx, in.Route); err != nil {
+		return nil, err
+	}
+	purged, err := s.store.DeleteRoute(ctx, in.Route, engine.GoneAfter, change(ctx, reasonOf(in.Body)))
+	return respond(wire.Count{Count: int64(purged)}, err)
 }

@@ -21,7 +21,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
 )
@@ -34,8 +33,6 @@ const (
 // Options configure a Server. Only Engine is required.
 type Options struct {
 	Engine *engine.Engine
-	// Jobs serves the operations that create and steer redrive jobs.
-	Jobs *redrive.Service
 	// Tokens are who may call. With none, anyone on this machine may do anything.
 	Tokens []Token
 	// TemporalUI is the base URL that links to workflows start with.

@@ -146,8 +146,10 @@ func (a *app) dlqDiscard() *cobra.Command {
 	cmd.Use = "discard [ID...]"
 	cmd.Short = "Give up on dead letters; restore undoes it until they are purged"
 	cmd.Example = `  reprise dlq discard 7300001042 --reason "test order"
-  reprise dlq discard --topic refunds --until 2026-03-01 --reason "settled by hand" --yes`
+  reprise dlq discard --topic refunds --until 2026-03-01 --reason "settled by hand" --yes
+  reprise dlq discard --state handed_back --until 7d --reason "the consumer has handled them"`
 	s.registerDLQ(a, cmd)
+	choiceFlag(cmd, &s.State, "state", "which dead letters, by default parked", view.StateParked, view.StateHandedBack)
 	return cmd
 }
 

@@ -24,11 +24,12 @@ func (a *app) routes() *cobra.Command {
 			return routeListing.print(a, each(overview.Routes))
 		}),
 	}
-	return group("routes", "See, pause and resume routes", `  reprise routes list
+	return group("routes", "See, pause, resume and delete routes", `  reprise routes list
   reprise routes pause orders --reason "database upgrade"`,
 		list,
 		a.routesControl("pause", "Hold a route's deliveries; messages wait and use up no retries"),
 		a.routesControl("resume", "Let a paused route deliver again"),
+		a.routesDelete(),
 	)
 }
 
@@ -41,6 +42,9 @@ var routeListing = listing[view.Route]{
 }
 
 func routeState(r view.Route) string {
+	if r.Removed {
+		return "removed"
+	}
 	var states []string
 	if r.Paused {
 		states = append(states, "paused")
@@ -70,6 +74,33 @@ func (a *app) routesControl(action, short string) *cobra.Command {
 			return a.result(route, "Route %s: %s, with %s.", route.Name, routeState(route), counted(route.Backlog, "waiting message"))
 		}),
 	}
+	reasonFlag(cmd, &reason)
+	return cmd
+}
+
+func (a *app) routesDelete() *cobra.Command {
+	var (
+		reason string
+		yes    bool
+	)
+	cmd := &cobra.Command{
+		Use:               "delete ROUTE",
+		Short:             "Forget a route that nothing runs and that has no unfinished message",
+		Example:           `  reprise routes delete orders-old --reason "renamed to orders"`,
+		Args:              oneArg,
+		ValidArgsFunction: a.completeRoutes,
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			if err := a.confirm(ctx, yes, "Delete route "+args[0]+", with its finished and discarded messages?"); err != nil {
+				return err
+			}
+			purged, err := c.DeleteRoute(ctx, args[0], reason)
+			if err != nil {
+				return err
+			}
+			return a.result(purged, "Deleted route %s, with %s.", args[0], counted(purged.Count, "finished or discarded message"))
+		}),
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask first")
 	reasonFlag(cmd, &reason)
 	return cmd
 }

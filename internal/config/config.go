@@ -38,11 +38,12 @@ type Config struct {
 // Token lets its holder use the API in one role: read, ingest or operate.
 type Token struct{ Name, Secret, Role string }
 
-// Retention says how long finished work is remembered. Zero is the default that engine.Retention states.
+// Retention says how long finished work is remembered. Zero takes the default.
 type Retention struct {
 	Dedupe    time.Duration `yaml:"dedupe" range:"positive"`
 	History   time.Duration `yaml:"history" range:"positive"`
 	Discarded time.Duration `yaml:"discarded" range:"positive"`
+	Audit     time.Duration `yaml:"audit" range:"positive"`
 }
 
 type fileSection struct {

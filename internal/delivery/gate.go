@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// streakWindow is how long an unreachable message counts toward opening the breaker.
-	streakWindow = 5 * time.Minute
+	// outageWindow is how long an unreachable message counts toward opening the breaker.
+	outageWindow = 5 * time.Minute
 	// After an outage a process starts at rampStart attempts a second and doubles every rampDoubling, for rampLength.
 	rampStart    = 10
 	rampDoubling = 1500 * time.Millisecond
@@ -35,16 +35,18 @@ type Gate struct {
 	pacing  sync.Mutex
 	limiter *rate.Limiter
 	state   atomic.Pointer[store.RouteState]
+	// closed is set once this process has stopped or replaced the route.
+	closed atomic.Bool
 
 	mu sync.Mutex
-	// streak holds the messages that found the target unreachable since it last answered.
-	streak map[string]time.Time
+	// unreached holds the messages that found the target unreachable since it last answered.
+	unreached map[string]time.Time
 	// answeredAt is the latest answer that other processes have yet to be told of, or zero.
 	answeredAt time.Time
 }
 
 func newGate(spec route.Spec, s *store.Store) *Gate {
-	g := &Gate{spec: spec, store: s, slots: make(chan struct{}, spec.Concurrency), limiter: rate.NewLimiter(rate.Inf, 1), streak: map[string]time.Time{}}
+	g := &Gate{spec: spec, store: s, slots: make(chan struct{}, spec.Concurrency), limiter: rate.NewLimiter(rate.Inf, 1), unreached: map[string]time.Time{}}
 	g.Sync(store.RouteState{Breaker: store.BreakerClosed})
 	return g
 }
@@ -53,10 +55,10 @@ func newGate(spec route.Spec, s *store.Store) *Gate {
 func (g *Gate) Sync(state store.RouteState) {
 	if before := g.state.Swap(&state); before != nil && !before.BreakerChangedAt.Equal(state.BreakerChangedAt) {
 		slog.Info("breaker changed", "route", g.spec.Name, "state", state.Breaker, "cause", state.BreakerCause)
-		g.cutStreak(0)
+		g.forgetUnreached(0)
 	}
 	// A worker sees only retries. Without the first deliveries' answers, a few bad messages would look like an outage.
-	g.cutStreak(state.Silence)
+	g.forgetUnreached(state.Silence)
 	limit := float64(rate.Inf)
 	if g.spec.Rate > 0 {
 		limit = g.spec.Rate
@@ -82,7 +84,7 @@ func (g *Gate) Hold() string {
 
 // enter takes a slot, which leave gives back.
 func (g *Gate) enter(ctx context.Context, probe bool) bool {
-	allowed := func() bool { return ctx.Err() == nil && (probe || g.Hold() == "") }
+	allowed := func() bool { return ctx.Err() == nil && !g.closed.Load() && (probe || g.Hold() == "") }
 	if !allowed() {
 		return false
 	}
@@ -102,11 +104,11 @@ func (g *Gate) enter(ctx context.Context, probe bool) bool {
 
 func (g *Gate) leave() { <-g.slots }
 
-// cutStreak forgets the part of the streak that is older than age.
-func (g *Gate) cutStreak(age time.Duration) {
+// forgetUnreached forgets the messages that found the target unreachable longer ago than age.
+func (g *Gate) forgetUnreached(age time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.streak, func(_ string, at time.Time) bool { return time.Since(at) >= age })
+	maps.DeleteFunc(g.unreached, func(_ string, at time.Time) bool { return time.Since(at) >= age })
 }
 
 // TakeAnswer returns when the target last answered, if it has since the previous call.
@@ -120,7 +122,7 @@ func (g *Gate) TakeAnswer() (at time.Time, answered bool) {
 // sawAnswer notes that the target answered, even if with a refusal.
 func (g *Gate) sawAnswer(ctx context.Context) {
 	g.mu.Lock()
-	clear(g.streak)
+	clear(g.unreached)
 	g.answeredAt = time.Now()
 	g.mu.Unlock()
 	if g.state.Load().Breaker != store.BreakerClosed {
@@ -133,7 +135,7 @@ func (g *Gate) sawUnreachable(ctx context.Context, message, cause string) bool {
 	if g.spec.Breaker.Disabled {
 		return false
 	}
-	if g.state.Load().Breaker == store.BreakerClosed && g.extendStreak(message) >= g.spec.Breaker.Threshold {
+	if g.state.Load().Breaker == store.BreakerClosed && g.addUnreached(message) >= g.spec.Breaker.Threshold {
 		g.share(ctx, func(ctx context.Context) (store.RouteState, error) {
 			return g.store.OpenBreaker(ctx, g.spec.Name, cause)
 		})
@@ -141,12 +143,12 @@ func (g *Gate) sawUnreachable(ctx context.Context, message, cause string) bool {
 	return g.state.Load().Breaker == store.BreakerOpen
 }
 
-func (g *Gate) extendStreak(message string) int {
-	g.cutStreak(streakWindow)
+func (g *Gate) addUnreached(message string) int {
+	g.forgetUnreached(outageWindow)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.streak[message] = time.Now()
-	return len(g.streak)
+	g.unreached[message] = time.Now()
+	return len(g.unreached)
 }
 
 // share changes the breaker for every process. If that fails, the next attempt tries again.

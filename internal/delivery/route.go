@@ -1,25 +1,45 @@
-// Package delivery makes attempts within a route's limits: its concurrency, rate,
-// timeout and breaker. First deliveries and retries both pass through it.
+// Package delivery is the one pipeline that every attempt goes through, be it a first delivery or a retry:
+// it waits for the route's limits, calls the target, judges the answer, applies the policy and records the outcome.
 package delivery
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
+	"sync/atomic"
 	"time"
 
-	"github.com/reprise-mq/reprise"
-	"github.com/reprise-mq/reprise/internal/cause"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/reprise-mq/reprise/internal/batch"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
-	"github.com/reprise-mq/reprise/internal/duration"
 	"github.com/reprise-mq/reprise/internal/metrics"
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
-// maxError is how much of an error's text is kept with an attempt.
-const maxError = 8 << 10
+// Pipeline is what the routes of one process share.
+type Pipeline struct {
+	store   *store.Store
+	metrics *metrics.Metrics
+	// stored tells the dispatcher that there are new messages.
+	stored func()
+	// Outcomes share commits. A source waits for a first delivery's, so those are committed sooner.
+	promptOutcomes, retryOutcomes *batch.Group[store.Outcome, bool]
+	// alone is held by the one suspected message that the process is delivering.
+	alone *semaphore.Weighted
+}
+
+// NewPipeline returns a Pipeline that can record outcomes until ctx ends.
+func NewPipeline(ctx context.Context, s *store.Store, m *metrics.Metrics, stored func()) *Pipeline {
+	outcomes := func(maxItems int, pace time.Duration) *batch.Group[store.Outcome, bool] {
+		return batch.New(ctx, batch.Options{MaxItems: maxItems, Flushers: 2, Pace: pace, Passing: store.Passing}, s.RecordOutcomes)
+	}
+	return &Pipeline{
+		store: s, metrics: m, stored: stored, alone: semaphore.NewWeighted(1),
+		promptOutcomes: outcomes(500, 10*time.Millisecond), retryOutcomes: outcomes(1000, 40*time.Millisecond),
+	}
+}
 
 // Route is a route as one process runs it.
 type Route struct {
@@ -28,110 +48,32 @@ type Route struct {
 	// PolicyIDs maps the names that Spec.PolicyFor returns to stored policies.
 	PolicyIDs map[string]int32
 
-	target  target.Target
-	metrics *metrics.Metrics
-	runners runners
+	pipeline *Pipeline
+	target   target.Target
+	// batches counts those whose outcomes are not all recorded.
+	batches atomic.Int64
 }
 
 // NewRoute takes a spec with its defaults filled in. to is nil in a process that only accepts failures.
-func NewRoute(spec route.Spec, policyIDs map[string]int32, to target.Target, s *store.Store, m *metrics.Metrics) *Route {
-	return &Route{Spec: spec, Gate: newGate(spec, s), PolicyIDs: policyIDs, target: to, metrics: m, runners: make(runners)}
+func (p *Pipeline) NewRoute(spec route.Spec, policyIDs map[string]int32, to target.Target) *Route {
+	return &Route{Spec: spec, Gate: newGate(spec, p.store), PolicyIDs: policyIDs, pipeline: p, target: to}
 }
 
 // Delivers reports whether this process has the route's target.
 func (r *Route) Delivers() bool { return r.target != nil }
 
-// Attempt is a claimed message that is ready to be delivered.
-type Attempt struct {
-	target.Delivery
-	Lease *Lease
-	// Probe lets the attempt through an open breaker.
-	Probe bool
-	// MarkStarted durably records that the delivery is about to begin. It is called only if the route is unsafe to repeat.
-	MarkStarted func(ctx context.Context) error
-	// Done is called exactly once, on a goroutine of its own. The result has no
-	// outcome if the route was held, the lease was lost or ctx ended first.
-	Done func(route.Result)
-}
+// Busy reports whether an attempt is under way, or has yet to be recorded.
+func (r *Route) Busy() bool { return r.batches.Load() > 0 }
 
-// Start waits for the route's limits to allow the attempt, and then makes it in
-// the background. Once it has begun, only the route's timeout can cut it short.
-func (r *Route) Start(ctx context.Context, a Attempt) {
-	if !r.enter(ctx, a.Probe) {
-		go a.Done(route.Result{})
-		return
-	}
-	r.runners.run(func() {
-		result := r.attempt(context.WithoutCancel(ctx), &a)
-		r.leave()
-		a.Done(result)
-	})
-}
+// Close lets no further attempt begin.
+func (r *Route) Close() { r.closed.Store(true) }
 
-func (r *Route) attempt(ctx context.Context, a *Attempt) route.Result {
-	if r.UnsafeToRepeat {
-		marking, cancel := context.WithTimeout(ctx, r.Lease)
-		defer cancel()
-		if a.MarkStarted(marking) != nil {
-			return route.Result{}
+// Drain waits until the route is not busy, or ctx ends.
+func (r *Route) Drain(ctx context.Context) error {
+	return periodic.Backoff{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond}.Retry(ctx, func() error {
+		if r.Busy() {
+			return errors.New("attempts are under way")
 		}
-	}
-	if !a.Lease.held() {
-		return route.Result{}
-	}
-	began := time.Now()
-	limited, cancel := context.WithDeadline(ctx, began.Add(r.Timeout))
-	defer cancel()
-	err := r.target.Deliver(limited, &a.Delivery)
-	took := time.Since(began)
-	if errors.Is(err, target.ErrNotAttempted) {
-		slog.Warn("attempt put off", "route", r.Name, "error", cause.Of(err.Error(), a.Message))
-		return route.Result{}
-	}
-	if took >= r.Timeout && errors.Is(err, context.DeadlineExceeded) {
-		err = target.Mark(fmt.Errorf("timed out after %s", duration.Format(r.Timeout)), target.ErrUnreachable, target.ErrUncertain)
-	}
-	result := r.judge(ctx, a.Message, err)
-	result.Duration = took
-	r.metrics.Attempts.WithLabelValues(r.Name, string(result.Outcome)).Inc()
-	r.metrics.AttemptSeconds.WithLabelValues(r.Name).Observe(took.Seconds())
-	return result
-}
-
-// judge turns a target's answer into a result, and shows it to the breaker.
-func (r *Route) judge(ctx context.Context, m *reprise.Message, err error) route.Result {
-	if !errors.Is(err, target.ErrUnreachable) {
-		r.sawAnswer(ctx)
-	}
-	switch {
-	case err == nil:
-		return route.Result{Outcome: route.Succeeded}
-	case errors.Is(err, target.ErrHandedBack):
-		return route.Result{Outcome: route.HandedBack}
-	}
-	result := Failure(m, err.Error())
-	result.Heed(err)
-	if errors.Is(err, target.ErrUnreachable) && r.sawUnreachable(ctx, m.IdempotencyKey, result.Cause) {
-		result.Outcome = route.Held
-	}
-	if r.UnsafeToRepeat && errors.Is(err, target.ErrUncertain) {
-		result = unknown(m, err.Error())
-	}
-	return result
-}
-
-// Failure is the result of a delivery that failed with the given error text.
-func Failure(m *reprise.Message, errorText string) route.Result {
-	return route.Result{Outcome: route.Failed, Error: cause.Shorten(errorText, maxError), Cause: cause.Of(errorText, m)}
-}
-
-// Interrupted is the result of a delivery that was unsafe to repeat and never reported back.
-func Interrupted(m *reprise.Message) route.Result {
-	return unknown(m, "the process stopped in mid-delivery")
-}
-
-func unknown(m *reprise.Message, why string) route.Result {
-	result := Failure(m, "outcome unknown: "+why)
-	result.Outcome, result.Park = route.Unknown, route.OutcomeUnknown
-	return result
+		return nil
+	})
 }

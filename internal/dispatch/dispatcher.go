@@ -1,6 +1,6 @@
 // Package dispatch makes Temporal follow Postgres: it starts a workflow for
 // every committed message, tells workflows when their messages have changed,
-// and parks the messages of workflows that have ended.
+// and rescues the messages of workflows that have ended.
 //
 // Each step is recorded before it is taken and is safe to take twice, so any
 // number of replicas can run and any of them finishes what another began.
@@ -35,7 +35,6 @@ const (
 	noticeLease     = 10 * time.Second
 	noticesPerRound = 32
 	callsPerRoute   = 8
-	cohortsPerRound = 4
 	// localSlack is the time that a local attempt has for waiting its turn and being recorded.
 	localSlack = 5 * time.Second
 	// checkGrace is how long after its first timer a workflow is first checked on.
@@ -112,15 +111,14 @@ func (d *Dispatcher) dispatch(ctx context.Context, spec route.Spec) error {
 	}
 	own, overall := bucketsOf(spec.Cohort)
 	for {
-		made, err := d.store.Assign(ctx, spec.Name, max(spec.Cohort.MaxSize*cohortsPerRound, spec.Cohort.Burst+1), own, overall,
-			func(messages []store.Unowned, budget store.Budget) store.Plan {
-				return plan(spec.Cohort, messages, budget)
-			})
+		assigned, err := d.store.Assign(ctx, spec.Name, own, overall, func(cohorts []store.Gathering, budget store.Budget) store.Plan {
+			return plan(spec.Cohort, cohorts, budget)
+		})
 		if err != nil {
 			return err
 		}
 		notices, err := d.store.TakeNotices(ctx, spec.Name, noticesPerRound, noticeLease)
-		if err != nil || made+len(notices) == 0 {
+		if err != nil || !assigned && len(notices) == 0 {
 			return err
 		}
 		var calls errgroup.Group
@@ -166,7 +164,13 @@ func (d *Dispatcher) start(ctx context.Context, spec route.Spec, n store.Notice)
 	}
 	in := workflows.RetryInput{
 		Cohort: workflows.Cohort{ID: n.Cohort, Route: spec.Name, PolicyID: n.PolicyID},
-		Policy: n.Policy, Status: StatusOf(members), Lease: spec.Lease, ParkedWait: spec.ParkedWait,
+		Status: StatusOf(members), Lease: spec.Lease, ParkedWait: spec.ParkedWait,
+	}
+	if in.Policy, err = d.store.Policy(ctx, n.PolicyID); err != nil {
+		return 0, err
+	}
+	if in.Cohort.Installation, err = d.store.InstallationID(ctx); err != nil {
+		return 0, err
 	}
 	if spec.Cohort.MaxSize == 1 {
 		// Such a route cannot share workflows in a storm, so each must be as cheap as it can.

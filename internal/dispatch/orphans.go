@@ -22,13 +22,12 @@ const (
 	maxListed     = 1000
 )
 
-// endings are the statuses in which a workflow will never attempt its messages.
+// endings are the statuses in which a workflow was stopped, by a person or by a fault that a new one would meet too.
 var endings = map[enums.WorkflowExecutionStatus]string{
 	enums.WORKFLOW_EXECUTION_STATUS_TERMINATED: "its workflow was terminated",
 	enums.WORKFLOW_EXECUTION_STATUS_CANCELED:   "its workflow was cancelled",
 	enums.WORKFLOW_EXECUTION_STATUS_FAILED:     "its workflow failed",
 	enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:  "its workflow timed out",
-	enums.WORKFLOW_EXECUTION_STATUS_COMPLETED:  "its workflow ended early",
 }
 
 // SuspectEnded asks Temporal which retry workflows were cut short lately, so
@@ -48,7 +47,7 @@ func (d *Dispatcher) SuspectEnded(ctx context.Context) error {
 	return d.store.Suspect(ctx, ids)
 }
 
-// CheckWorkflows parks the messages of workflows that are no longer running.
+// CheckWorkflows rescues the messages of workflows that are no longer running.
 func (d *Dispatcher) CheckWorkflows(ctx context.Context) error {
 	owners, err := d.store.TakeChecks(ctx, checksPerRound)
 	if err != nil {
@@ -68,13 +67,20 @@ func (d *Dispatcher) check(ctx context.Context, owner store.Owner) error {
 	if err != nil && !lost {
 		return err
 	}
-	why := "its workflow was lost: Temporal has no record of it"
-	if !lost {
-		if why = endings[description.Status]; why == "" {
-			return d.store.ConfirmRunning(ctx, owner.Cohort)
+	// Nobody meant such a workflow to stop. It may even be running, in a cluster that this process was not meant to use.
+	if lost || description.Status == enums.WORKFLOW_EXECUTION_STATUS_COMPLETED {
+		adopted, err := d.store.AdoptOrphans(ctx, owner)
+		if err == nil && adopted > 0 {
+			slog.Warn("a workflow is gone, so its messages get a new one; if this goes on, check that all processes use one Temporal cluster",
+				"workflow", owner.WorkflowID, "messages", adopted)
 		}
+		return err
 	}
-	parked, err := d.store.Orphan(ctx, owner, why)
+	why, ended := endings[description.Status]
+	if !ended {
+		return d.store.ConfirmRunning(ctx, owner.Cohort)
+	}
+	parked, err := d.store.ParkOrphans(ctx, owner, why)
 	if err == nil && parked > 0 {
 		slog.Warn("parked the messages of a workflow that is not running", "workflow", owner.WorkflowID, "messages", parked, "why", why)
 	}

@@ -1,6 +1,5 @@
-// Package engine puts Reprise's core together for one process: the store, a
-// Temporal client, routes, intake, the dispatcher and workers. The service and
-// the Go library both run on it.
+// Package engine puts a Reprise process together: the store, the clients, the pipeline, the dispatcher,
+// the workers and a supervisor for each route. The binary and the Go library both run on it.
 package engine
 
 import (
@@ -10,16 +9,21 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
+	"golang.org/x/time/rate"
 
 	"github.com/reprise-mq/reprise/activities"
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/dispatch"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/metrics"
+	"github.com/reprise-mq/reprise/internal/periodic"
+	"github.com/reprise-mq/reprise/internal/redrive"
+	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
@@ -33,19 +37,8 @@ type Options struct {
 	Temporal client.Options
 	// TaskQueue is for routes that name none. The default is DefaultTaskQueue.
 	TaskQueue string
-	// Retention, if not nil, makes RunDispatcher expire old rows. Only the service
-	// sets it, so that a Go program's defaults cannot undercut the service's settings.
-	Retention *Retention
-}
-
-// Retention is how long finished things are kept. Zero takes the default.
-type Retention struct {
-	// Dedupe (7 days) is how long a finished message's duplicates are suppressed.
-	Dedupe time.Duration
-	// History (7 days) is for finished messages and their attempts.
-	History time.Duration
-	// Discarded (30 days) is how long a discard can be undone.
-	Discarded time.Duration
+	// Cluster is needed only by routes with a broker as their source or target.
+	Cluster rocketmq.Cluster
 }
 
 // Engine is safe for concurrent use.
@@ -54,13 +47,23 @@ type Engine struct {
 	Temporal   client.Client
 	Namespace  string
 	TaskQueue  string
+	Cluster    rocketmq.Cluster
 	Intake     *intake.Intake
 	Dispatcher *dispatch.Dispatcher
+	Jobs       *redrive.Service
 	Metrics    *metrics.Metrics
 
-	retention  *Retention
+	pipeline   *delivery.Pipeline
 	activities *activities.Retry
 	routes     routes
+	calls      calls
+	ran        atomic.Bool
+	// shortestRetention is a time.Duration, or 0 unless SetRetention has been called.
+	shortestRetention atomic.Int64
+
+	senderMu sync.Mutex
+	sender   *rocketmq.Sender
+
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -81,21 +84,45 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	e := &Engine{
-		Store: s, Temporal: temporal, Metrics: metrics.New(), retention: options.Retention, stop: stop,
-		Namespace: cmp.Or(options.Temporal.Namespace, client.DefaultNamespace), TaskQueue: cmp.Or(options.TaskQueue, DefaultTaskQueue),
+		Store: s, Temporal: temporal, Cluster: options.Cluster, Metrics: metrics.New(), stop: stop,
+		Namespace: cmp.Or(options.Temporal.Namespace, client.DefaultNamespace),
+		TaskQueue: cmp.Or(options.TaskQueue, DefaultTaskQueue),
 	}
-	e.routes.own, e.routes.hosted = map[string]*delivery.Route{}, map[string]cachedRoute{}
+	e.routes.own, e.routes.others = map[string]*supervisor{}, map[string]cachedRoute{}
+	e.calls.accepting, e.calls.stop = context.WithCancel(life)
 	e.Dispatcher = dispatch.New(s, temporal, e.Metrics)
 	e.Intake = intake.New(life, s, e.Metrics, e.Dispatcher.Wake)
-	e.activities = activities.NewRetry(life, s, e.Metrics, e.routes.delivering)
+	e.Jobs = redrive.New(s, temporal, e.TaskQueue, e.Dispatcher.Wake)
+	e.pipeline = delivery.NewPipeline(life, s, e.Metrics, e.Dispatcher.Wake)
+	e.activities = activities.NewRetry(s, e.routes.delivering)
 	e.background.Go(func() { e.syncRoutes(life) })
+	e.background.Go(func() { e.confirmRoutes(life) })
 	return e, nil
+}
+
+// Sender returns the process's one sender for the cluster, which closes with the Engine.
+func (e *Engine) Sender() (_ *rocketmq.Sender, err error) {
+	e.senderMu.Lock()
+	defer e.senderMu.Unlock()
+	if e.sender == nil {
+		e.sender, err = rocketmq.NewSender(e.Cluster)
+	}
+	return e.sender, err
 }
 
 // Close releases the connections. Call it after every Run method has returned.
 func (e *Engine) Close() {
+	e.calls.drain()
 	e.stop()
 	e.background.Wait()
+	for _, s := range e.routes.takeAll() {
+		s.release()
+	}
+	e.senderMu.Lock()
+	defer e.senderMu.Unlock()
+	if e.sender != nil {
+		e.sender.Close()
+	}
 	e.Temporal.Close()
 	e.Store.Close()
 }
@@ -120,22 +147,17 @@ func (e *Engine) AwaitSchema(ctx context.Context) error {
 	})
 }
 
-// await repeats try each second while it fails and says that the failure may pass.
+// await repeats try while it fails and says that the failure may pass.
 func await(ctx context.Context, server string, try func() (passing bool, err error)) error {
-	for n := 0; ; n++ {
+	warnings := rate.Sometimes{Interval: 10 * time.Second}
+	return periodic.Backoff{First: 100 * time.Millisecond, Longest: time.Second}.Retry(ctx, func() error {
 		passing, err := try()
 		if err == nil || !passing {
-			return err
+			return periodic.Final(err)
 		}
-		if n%10 == 0 {
-			slog.Warn("waiting for "+server, "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
-		}
-	}
+		warnings.Do(func() { slog.Warn("waiting for "+server, "error", err) })
+		return err
+	})
 }
 
 // warningsOnly leaves out the Temporal SDK's running commentary.

@@ -55,7 +55,7 @@ func TestBusinessKeyWithAnotherBodyIsParkedAsAConflict(t *testing.T) {
 	require.Equal(t, 3, f.total())
 	require.Empty(t, f.of("resent"))
 	require.Equal(t, "changed conflict", enginetest.Value[string](f.Engine,
-		`select string_agg(message_id || ' ' || reason, ',') from reprise.dead_letters join reprise.messages using (id)`))
+		`select string_agg(message_id || ' ' || reason, ',') from seen.dead_letters join reprise.messages using (id)`))
 }
 
 func TestFirstDeliveryCutOffByACrashIsRepeatedOnlyWhereThatIsSafe(t *testing.T) {
@@ -65,10 +65,11 @@ func TestFirstDeliveryCutOffByACrashIsRepeatedOnlyWhereThatIsSafe(t *testing.T) 
 			// What a bridge leaves behind when it dies: one message in mid-delivery, one only claimed.
 			for _, a := range []intake.Arrival{arrival("begun", "x"), arrival("claimed", "x")} {
 				id := f.orders.Identify(&a.Message, "")
-				_, err := f.Store.ClaimKeys(t.Context(), []store.KeyClaim{{Key: id.Key, Content: id.Content, Claim: 7, Lease: step}})
+				claim := store.NewClaim(step)
+				_, err := f.Store.ClaimKeys(t.Context(), []store.KeyClaim{{Key: id.Key, Content: id.Content, Claim: claim}})
 				require.NoError(t, err)
 				if unsafe && a.Message.ID == "begun" {
-					require.NoError(t, f.Store.StartFirstDelivery(t.Context(), 7, id.Key))
+					require.NoError(t, f.Store.MarkBeginning(t.Context(), &store.Claimed{Key: id.Key, Token: claim.Token}, store.Unsuspected, true))
 				}
 			}
 
@@ -115,12 +116,11 @@ func TestExpiryRemovesOnlyWhatIsFinished(t *testing.T) {
 		f.Fail(f.orders, kind, 1)
 	}
 	f.await(6003, "attempts where number = 2")
-	f.signal(enginetest.Value[string](f.Engine, `select workflow_id from reprise.dead_letters order by id desc limit 1`), "discard",
+	f.signal(enginetest.Value[string](f.Engine, `select workflow_id from seen.dead_letters order by id desc limit 1`), "discard",
 		map[string]string{"message_id": "discarded-0"})
 	f.await(1, "dead_letters where state = 'discarded'")
 	expire := func(finished, discarded time.Duration) string {
-		require.NoError(t, f.Store.ExpireHistory(t.Context(), finished, discarded))
-		require.NoError(t, f.Store.ExpireDedupe(t.Context(), finished))
+		f.Expire(store.Retention{Dedupe: finished, History: finished, Discarded: discarded})
 		return enginetest.Value[string](f.Engine, `select string_agg(distinct split_part(message_id, '-', 1), ' ') from reprise.messages`)
 	}
 
@@ -128,7 +128,7 @@ func TestExpiryRemovesOnlyWhatIsFinished(t *testing.T) {
 	require.Equal(t, 6003, f.count("dedupe"))
 	require.Equal(t, "discarded parked waiting", expire(0, time.Hour))
 	require.Equal(t, "parked waiting", expire(0, 0))
-	require.Equal(t, []int{2, 4, 1}, []int{f.count("dedupe"), f.count("attempts"), f.count("dead_letters")})
+	require.Equal(t, []int{2, 4, 1}, []int{f.count("dedupe"), f.count("attempts where message in (select id from reprise.ledger)"), f.count("dead_letters")})
 }
 
 func TestBrokenConnectionInAHandlersTransactionUsesUpNoRetry(t *testing.T) {

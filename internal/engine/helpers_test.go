@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/seen"
 	"github.com/reprise-mq/reprise/workflows"
 )
 
@@ -90,25 +92,24 @@ func start(t *testing.T, spec route.Spec, answer reprise.Handler) *fixture {
 
 func (f *fixture) count(from string) int {
 	f.t.Helper()
-	return enginetest.Value[int](f.Engine, "select count(*) from reprise."+from)
+	return enginetest.Value[int](f.Engine, seen.Count(from))
 }
 
 func (f *fixture) await(want int, from string) {
 	f.t.Helper()
-	enginetest.Await(f.Engine, want, "select count(*) from reprise."+from)
+	enginetest.Await(f.Engine, want, seen.Count(from))
 }
 
 // workflow waits for the only workflow to start, and returns its ID.
 func (f *fixture) workflow() string {
-	f.await(1, "cohorts where started")
+	f.await(1, "cohorts where phase = 'started'")
 	return enginetest.Value[string](f.Engine, "select workflow_id from reprise.cohorts")
 }
 
 // assign gives the only message a cohort, without starting its workflow.
 func (f *fixture) assign() workflows.Cohort {
-	_, err := f.Store.Assign(f.t.Context(), "orders", 1, store.Bucket{}, store.Bucket{}, func(m []store.Unowned, _ store.Budget) store.Plan {
-		return store.Plan{Cohorts: [][]store.Unowned{m}}
-	})
+	_, err := f.Store.Assign(f.t.Context(), "orders", store.Bucket{}, store.Bucket{},
+		func(cohorts []store.Gathering, _ store.Budget) store.Plan { return store.Plan{Split: cohorts} })
 	require.NoError(f.t, err)
 	return workflows.Cohort{ID: enginetest.Value[int64](f.Engine, "select id from reprise.cohorts"), Route: "orders", Record: 1}
 }
@@ -129,4 +130,15 @@ func (f *fixture) signal(workflowID, name string, payload any) {
 func (f *fixture) eventually(condition func() bool) {
 	f.t.Helper()
 	require.Eventually(f.t, condition, enginetest.Patience, 20*time.Millisecond)
+}
+
+// history is a workflow's events as text.
+func (f *fixture) history(id string) string {
+	var history string
+	for events := f.Temporal.GetWorkflowHistory(f.t.Context(), id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+		event, err := events.Next()
+		require.NoError(f.t, err)
+		history += event.String()
+	}
+	return history
 }

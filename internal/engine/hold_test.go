@@ -29,7 +29,7 @@ func TestOutageHoldsTheRouteWithoutUsingUpRetries(t *testing.T) {
 	f.deliver(arrival("new", "x"))
 
 	require.Empty(t, f.of("new"), "a held route stores new messages without trying them")
-	require.Equal(t, 301, f.count("ledger"))
+	require.Equal(t, 301, f.count("backlog"))
 	require.Less(t, f.total(), 150)
 	f.set(always(nil))
 	f.await(301, "attempts where outcome = 'succeeded'")
@@ -89,7 +89,7 @@ func TestRetryNowAndARedrivenEditProbeAnOpenBreakerAtOnce(t *testing.T) {
 	f.await(1, "attempts where outcome = 'succeeded'")
 
 	open()
-	edit := store.Edit{Generation: enginetest.Value[int](f.Engine, `select generation from reprise.dead_letters`),
+	edit := store.Edit{Generation: enginetest.Value[int](f.Engine, `select generation from seen.dead_letters`),
 		Apply: func(*reprise.Message) error { return nil }, Redrive: &store.Redrive{}}
 	require.NoError(t, f.Store.Edit(t.Context(), edited, edit, oncall))
 	f.await(1, "dead_letters where state = 'resolved'")
@@ -106,4 +106,14 @@ func TestPausedRouteWaitsUntilItIsResumed(t *testing.T) {
 	require.NoError(t, f.Store.SetPaused(t.Context(), "orders", false, store.Change{Actor: "oncall"}))
 	f.await(0, "cohorts")
 	require.Equal(t, 3, f.total())
+}
+
+func TestAHoldDoesNotCarryAMessagePastItsMaximumAge(t *testing.T) {
+	f := start(t, route.Spec{Policy: reprise.Schedule(step).WithMaxAge(time.Second), Cohort: route.Cohort{Burst: 1}}, always(nil))
+	require.NoError(t, f.Store.SetPaused(t.Context(), "orders", true, store.Change{Actor: "oncall"}))
+	f.eventually(func() bool { return f.orders.Hold() != "" })
+	f.Fail(f.orders, "m", 3)
+
+	f.await(3, "dead_letters where reason = 'max_age' and attempts = 1 and error = 'first delivery failed'")
+	require.Zero(t, f.total())
 }

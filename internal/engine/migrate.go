@@ -14,10 +14,11 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/workflows"
 )
 
-const registerTries = 5
+const registerTries = 10
 
 // Migrate creates or updates the tables and the search attributes. Replicas may call it at the same time.
 func (e *Engine) Migrate(ctx context.Context) error {
@@ -45,25 +46,28 @@ func (e *Engine) MoveNamespace(ctx context.Context) error {
 
 func (e *Engine) addSearchAttributes(ctx context.Context) error {
 	// Two replicas can each find an attribute missing, and then one's request is refused.
-	for try := 1; ; try++ {
+	tries := 0
+	return periodic.Backoff{First: 100 * time.Millisecond, Longest: 3 * time.Second}.Retry(ctx, func() error {
 		missing, err := MissingAttributes(ctx, e.Temporal, e.Namespace)
 		if _, denied := errors.AsType[*serviceerror.PermissionDenied](err); denied {
-			return fmt.Errorf("the tables are up to date, but Temporal does not let this client manage search attributes (%w). "+
-				"On Temporal Cloud, add these to the namespace once: %s", err, missing)
+			return periodic.Final(fmt.Errorf("the tables are up to date, but Temporal does not let this client manage "+
+				"search attributes (%w). On Temporal Cloud, add these to the namespace once: %s", err, missing))
 		}
 		if err != nil {
-			return fmt.Errorf("list Temporal's search attributes: %w", err)
+			return periodic.Final(fmt.Errorf("list Temporal's search attributes: %w", err))
 		}
 		if len(missing) == 0 {
 			return nil
 		}
 		_, err = e.Temporal.OperatorService().AddSearchAttributes(ctx,
 			&operatorservice.AddSearchAttributesRequest{Namespace: e.Namespace, SearchAttributes: missing})
-		if try == registerTries {
-			return errors.Join(fmt.Errorf("cannot add the search attributes %s", missing), err)
+		// Even without an error, only the next listing shows that they are there.
+		err = errors.Join(fmt.Errorf("cannot add the search attributes %s", missing), err)
+		if tries++; tries == registerTries {
+			return periodic.Final(err)
 		}
-		time.Sleep(time.Duration(try-1) * time.Second)
-	}
+		return err
+	})
 }
 
 // Attributes are search attributes with their types.

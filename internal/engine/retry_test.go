@@ -49,8 +49,8 @@ func TestFailedMessageIsRetriedOnItsScheduleUntilItSucceeds(t *testing.T) {
 	require.GreaterOrEqual(t, calls[1].Sub(calls[0]), step)
 	require.GreaterOrEqual(t, calls[2].Sub(calls[1]), 2*step)
 	require.Equal(t, "1:0:failed 2:1:failed 3:2:failed 4:3:succeeded", enginetest.Value[string](f.Engine,
-		`select string_agg(concat_ws(':', number, retry, outcome), ' ' order by number) from reprise.attempts`))
-	require.Zero(t, f.count("ledger")+f.count("cohorts")+f.count("dead_letters"))
+		`select string_agg(concat_ws(':', number, retry, outcome), ' ' order by number) from seen.attempts`))
+	require.Zero(t, f.count("backlog")+f.count("cohorts")+f.count("dead_letters"))
 	require.Equal(t, intake.Duplicate, f.Fail(f.orders, "m", 1)[0].Status)
 }
 
@@ -69,6 +69,7 @@ func TestDefaultScheduleInSkippedTime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := prepare(t, route.Spec{Policy: c.policy}, always(errDeclined))
+			began := time.Now()
 			f.Fail(f.orders, "m", 1)
 			cohort := f.assign()
 			members, err := f.Store.Members(t.Context(), cohort.ID)
@@ -77,7 +78,6 @@ func TestDefaultScheduleInSkippedTime(t *testing.T) {
 			env := f.skippingTime()
 			var timers []time.Duration
 			env.SetOnTimerScheduledListener(func(_ string, d time.Duration) { timers = append(timers, d) })
-			began := time.Now()
 			env.ExecuteWorkflow(workflows.RetryWorkflow, workflows.RetryInput{Cohort: cohort,
 				Policy: c.policy, Status: dispatch.StatusOf(members), Lease: time.Minute, ParkedWait: f.orders.ParkedWait})
 			require.NoError(t, env.GetWorkflowError())
@@ -87,7 +87,7 @@ func TestDefaultScheduleInSkippedTime(t *testing.T) {
 			var total time.Duration
 			for i, wait := range c.waits {
 				require.LessOrEqual(t, timers[i], wait)
-				require.Greater(t, timers[i], wait-time.Since(began)-members.Now.Sub(members.Waiting[0].RoundAt))
+				require.Greater(t, timers[i], wait-time.Since(began))
 				total += wait
 			}
 			require.Equal(t, c.total, total)
@@ -134,11 +134,11 @@ func TestRouteKeepsItsConcurrencyAndRate(t *testing.T) {
 	f.Fail(f.orders, "m", 30)
 	f.Fail(slow, "s", 31)
 
-	f.await(0, "ledger")
+	f.await(0, "backlog")
 	require.EqualValues(t, 3, most.Load())
 	// 31 attempts at 10 a second cannot all come within 3 seconds of the messages' arrival.
 	require.GreaterOrEqual(t, enginetest.Value[time.Duration](f.Engine, `select max(finished_at) - min(received_at)
-		from reprise.attempts join reprise.messages m on m.id = message where route = 'slow'`), 3*time.Second)
+		from seen.attempts join reprise.messages m on m.id = message where route = 'slow'`), 3*time.Second)
 }
 
 func TestBurstGetsAWorkflowEachAndMaxSizeOneForcesIt(t *testing.T) {
@@ -152,13 +152,16 @@ func TestBurstGetsAWorkflowEachAndMaxSizeOneForcesIt(t *testing.T) {
 	f.Fail(forced, "m", 25)
 	f.Fail(storm, "m", 250)
 
-	f.await(100+25+3, "cohorts where started")
-	first := enginetest.Value[string](f.Engine, `select min(workflow_id) from reprise.cohorts where route = 'storm'`)
-	members, err := f.Store.CountRetries(t.Context(), store.Filter{Workflow: first})
-	require.NoError(t, err)
-	require.InDelta(t, 83, members, 1)
+	f.await(100+25+3, "cohorts where phase = 'started'")
+	var sizes []int64
+	for _, id := range enginetest.Value[[]string](f.Engine, `select array_agg(workflow_id) from reprise.cohorts where route = 'storm'`) {
+		members, err := f.Store.CountRetries(t.Context(), store.Filter{Workflow: id})
+		require.NoError(t, err)
+		sizes = append(sizes, members)
+	}
+	require.ElementsMatch(t, []int64{100, 100, 50}, sizes)
 	require.Equal(t, "forced 25, orders 100, storm 3", enginetest.Value[string](f.Engine, `select string_agg(route || ' ' || n, ', ' order by route)
-		from (select route, count(distinct cohort) n from reprise.ledger group by route) counts`))
+		from (select route, count(distinct cohort) n from seen.backlog group by route) counts`))
 }
 
 func TestStormFinishesWhileAQuietRouteKeepsAWorkflowEach(t *testing.T) {
@@ -181,15 +184,15 @@ func TestStormFinishesWhileAQuietRouteKeepsAWorkflowEach(t *testing.T) {
 	}
 	producers.Wait()
 
-	require.Eventually(t, func() bool { return f.count("cohorts")+f.count("ledger where cohort is null") == 0 }, 4*enginetest.Patience, time.Second)
+	require.Eventually(t, func() bool { return f.count("cohorts") == 0 }, 4*enginetest.Patience, time.Second)
 	require.Len(t, f.calls, storm)
 	for id, calls := range f.calls {
 		if len(calls) != 2 {
 			require.Failf(t, "wrong deliveries", "%s had %d, not one failure and one success", id, len(calls))
 		}
 	}
-	require.Zero(t, f.count("ledger")+f.count("dead_letters")+f.count("dedupe where done_at is null"))
-	require.Equal(t, quiet, enginetest.Value[int](f.Engine, `select count(distinct workflow_id) from reprise.attempts where workflow_id like 'calm:q%'`))
+	require.Zero(t, f.count("backlog")+f.count("dead_letters")+f.count("dedupe where done_at is null"))
+	require.Equal(t, quiet, enginetest.Value[int](f.Engine, `select count(distinct workflow_id) from seen.attempts where workflow_id like 'calm:q%'`))
 }
 
 func TestForcedWorkflowEachRetriesAndDrainsOnStop(t *testing.T) {

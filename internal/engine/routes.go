@@ -1,33 +1,39 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/delivery"
-	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/periodic"
-	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
 const (
 	// syncInterval is how soon a pause or a breaker's change reaches every process.
 	syncInterval = 200 * time.Millisecond
-	// hostedCache is how soon intake sees new settings of a route that a Go program hosts.
-	hostedCache = 5 * time.Second
+	// othersCache is how soon intake sees new settings of a route that another process runs.
+	othersCache = 5 * time.Second
+	// confirmInterval is how often a process says which routes it has.
+	confirmInterval = 5 * time.Second
+	// GoneAfter is how long after the last such word a route counts as being in no process.
+	GoneAfter = 4 * confirmInterval
 )
 
-// routes are the ones added to this process, and a cache of those that Go programs host.
+// routes are the ones that this process runs, and a cache of those that it only accepts failures for.
 type routes struct {
+	// changing is held while a route starts or stops, which can take long. It guards sources and each supervisor.
+	changing sync.Mutex
+	// sources is nil unless RunSources is running.
+	sources *sourceRun
+
 	mu     sync.RWMutex
-	own    map[string]*delivery.Route
-	hosted map[string]cachedRoute
+	own    map[string]*supervisor
+	others map[string]cachedRoute
 }
 
 type cachedRoute struct {
@@ -35,16 +41,42 @@ type cachedRoute struct {
 	until time.Time
 }
 
-func (rs *routes) get(name string) *delivery.Route {
+func (rs *routes) supervisor(name string) *supervisor {
 	rs.mu.RLock()
 	defer rs.mu.RUnlock()
 	return rs.own[name]
 }
 
-func (rs *routes) none() bool {
+// set with nil takes the route out.
+func (rs *routes) set(name string, s *supervisor) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if s == nil {
+		delete(rs.own, name)
+	} else {
+		rs.own[name] = s
+	}
+}
+
+func (rs *routes) all() []*supervisor {
 	rs.mu.RLock()
 	defer rs.mu.RUnlock()
-	return len(rs.own) == 0
+	return slices.Collect(maps.Values(rs.own))
+}
+
+func (rs *routes) takeAll() []*supervisor {
+	all := rs.all()
+	for _, s := range all {
+		rs.set(s.route.Name, nil)
+	}
+	return all
+}
+
+func (rs *routes) get(name string) *delivery.Route {
+	if s := rs.supervisor(name); s != nil {
+		return s.route
+	}
+	return nil
 }
 
 func (rs *routes) delivering(name string) *delivery.Route {
@@ -54,91 +86,55 @@ func (rs *routes) delivering(name string) *delivery.Route {
 	return nil
 }
 
-// taskQueues lists the queues of the routes that have a target here.
-func (rs *routes) taskQueues() []string {
-	rs.mu.RLock()
-	defer rs.mu.RUnlock()
-	var queues []string
-	for _, r := range rs.own {
-		if r.Delivers() && !slices.Contains(queues, r.TaskQueue) {
-			queues = append(queues, r.TaskQueue)
+func (rs *routes) names() (names []string) {
+	for _, s := range rs.all() {
+		names = append(names, s.route.Name)
+	}
+	return names
+}
+
+// taskQueues are those of the routes that have a target here.
+func (rs *routes) taskQueues() map[string]bool {
+	queues := map[string]bool{}
+	for _, s := range rs.all() {
+		if s.route.Delivers() {
+			queues[s.route.TaskQueue] = true
 		}
 	}
 	return queues
 }
 
-// takeAnswers returns when each target last answered, for those that have since the previous call.
-func (rs *routes) takeAnswers() map[string]time.Time {
-	rs.mu.RLock()
-	defer rs.mu.RUnlock()
-	answers := map[string]time.Time{}
-	for name, r := range rs.own {
-		if at, answered := r.TakeAnswer(); answered {
-			answers[name] = at
-		}
-	}
-	return answers
+func (rs *routes) busy() bool {
+	return slices.ContainsFunc(rs.all(), func(s *supervisor) bool { return s.route.Busy() })
 }
 
 func (rs *routes) longestTimeout() (longest time.Duration) {
-	rs.mu.RLock()
-	defer rs.mu.RUnlock()
-	for _, r := range rs.own {
-		longest = max(longest, r.Timeout)
+	for _, s := range rs.all() {
+		longest = max(longest, s.route.Timeout)
 	}
 	return longest
-}
-
-// AddRoute validates and registers a route, waiting for Postgres if need be. to
-// may be nil in a process that only accepts its failures. A hosted route that
-// names no task queue gets one of its own.
-func (e *Engine) AddRoute(ctx context.Context, spec route.Spec, to target.Target) (*delivery.Route, error) {
-	if err := spec.Validate(); err != nil {
-		return nil, fmt.Errorf("route %s: %w", spec.Name, err)
-	}
-	if e.routes.get(spec.Name) != nil {
-		return nil, fmt.Errorf("route %s is defined twice", spec.Name)
-	}
-	spec = spec.WithDefaults()
-	if spec.Hosted {
-		spec.TaskQueue = cmp.Or(spec.TaskQueue, e.TaskQueue+"/"+spec.Name)
-	}
-	spec.TaskQueue = cmp.Or(spec.TaskQueue, e.TaskQueue)
-	if err := e.AwaitDatabase(ctx); err != nil {
-		return nil, err
-	}
-	var (
-		policyIDs map[string]int32
-		stored    store.Route
-	)
-	err := await(ctx, "Postgres", func() (passing bool, err error) {
-		if policyIDs, err = e.Store.RegisterRoute(ctx, spec); err == nil {
-			stored, err = e.Store.Route(ctx, spec.Name)
-		}
-		return store.Unavailable(err), err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("register route %s: %w", spec.Name, err)
-	}
-	r := delivery.NewRoute(spec, policyIDs, to, e.Store, e.Metrics)
-	r.Sync(stored.RouteState)
-	e.Metrics.AddRoute(spec.Name)
-
-	e.routes.mu.Lock()
-	defer e.routes.mu.Unlock()
-	e.routes.own[spec.Name] = r
-	return r, nil
 }
 
 // Route returns a route that can accept failures: one that was added here, or
 // one that a Go program hosts. Otherwise it returns store.ErrNotFound.
 func (e *Engine) Route(ctx context.Context, name string) (*delivery.Route, error) {
-	e.routes.mu.RLock()
-	own, cached := e.routes.own[name], e.routes.hosted[name]
-	e.routes.mu.RUnlock()
-	if own != nil {
+	if own := e.routes.get(name); own != nil {
 		return own, nil
 	}
+	r, err := e.StoredRoute(ctx, name)
+	if err == nil && !r.Hosted {
+		// It is not in this configuration, so nothing might deliver its messages.
+		return nil, store.ErrNotFound
+	}
+	return r, err
+}
+
+// StoredRoute returns a route that another process runs, to accept failures
+// for. It returns store.ErrNotFound if there is none, or it has been removed.
+func (e *Engine) StoredRoute(ctx context.Context, name string) (*delivery.Route, error) {
+	e.routes.mu.RLock()
+	cached := e.routes.others[name]
+	e.routes.mu.RUnlock()
 	if time.Now().Before(cached.until) {
 		return cached.Route, nil
 	}
@@ -146,26 +142,26 @@ func (e *Engine) Route(ctx context.Context, name string) (*delivery.Route, error
 	if err != nil {
 		return nil, err
 	}
-	if !stored.Spec.Hosted {
-		// It has been taken out of the configuration, so nothing would deliver its messages.
+	if stored.Removed {
 		return nil, store.ErrNotFound
 	}
 	policyIDs, err := e.Store.PolicyIDs(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	r := delivery.NewRoute(stored.Spec, policyIDs, nil, e.Store, e.Metrics)
+	r := e.pipeline.NewRoute(stored.Spec, policyIDs, nil)
 
 	e.routes.mu.Lock()
 	defer e.routes.mu.Unlock()
-	e.routes.hosted[name] = cachedRoute{r, time.Now().Add(hostedCache)}
+	e.routes.others[name] = cachedRoute{r, time.Now().Add(othersCache)}
 	return r, nil
 }
 
 // syncRoutes passes pauses and breaker changes from Postgres to this process's routes, and their targets' answers back.
 func (e *Engine) syncRoutes(ctx context.Context) {
 	periodic.Run(ctx, syncInterval, nil, "read the routes' states", func(ctx context.Context) error {
-		if e.routes.none() {
+		own := e.routes.all()
+		if len(own) == 0 {
 			// The tables may not exist yet.
 			return nil
 		}
@@ -178,6 +174,54 @@ func (e *Engine) syncRoutes(ctx context.Context) {
 				r.Sync(state)
 			}
 		}
-		return errors.Join(err, e.Store.ShareAnswers(ctx, e.routes.takeAnswers()))
+		answers := map[string]time.Time{}
+		for _, s := range own {
+			if at, answered := s.route.TakeAnswer(); answered {
+				answers[s.route.Name] = at
+			}
+		}
+		return errors.Join(err, e.Store.ShareAnswers(ctx, answers))
 	})
+}
+
+// confirmRoutes keeps this process's routes and policies from being taken for unused.
+// It registers a route again if that has happened all the same, as it can to a process that was frozen.
+func (e *Engine) confirmRoutes(ctx context.Context) {
+	periodic.Run(ctx, confirmInterval, nil, "confirm the routes", func(ctx context.Context) error {
+		var (
+			own      = e.routes.all()
+			names    []string
+			policies []int32
+		)
+		for _, s := range own {
+			names, policies = append(names, s.route.Name), slices.AppendSeq(policies, maps.Values(s.route.PolicyIDs))
+		}
+		if len(names) == 0 {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, choreTimeout)
+		defer cancel()
+		missing, err := e.Store.ConfirmRoutes(ctx, names, policies)
+		for _, s := range own {
+			if slices.Contains(missing, s.route.Name) {
+				_, failure := e.Store.RegisterRoute(ctx, s.route.Spec)
+				err = errors.Join(err, failure)
+			}
+		}
+		return err
+	})
+}
+
+// MarkRemovedRoutes marks as removed the service's stored routes that this process, which has
+// the whole configuration, lacks. One that a replica still has is marked again by RunRemovalWatch once that has gone.
+func (e *Engine) MarkRemovedRoutes(ctx context.Context) error {
+	return e.Store.MarkRemoved(ctx, e.TaskQueue, e.routes.names(), 0)
+}
+
+// RunRemovalWatch goes on with MarkRemovedRoutes, for the routes that no process has any more, until ctx ends.
+func (e *Engine) RunRemovalWatch(ctx context.Context) error {
+	periodic.Run(ctx, confirmInterval, nil, "look for removed routes", func(ctx context.Context) error {
+		return e.Store.MarkRemoved(ctx, e.TaskQueue, e.routes.names(), GoneAfter)
+	})
+	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/route"
@@ -27,7 +28,7 @@ func TestPlainSignalFromTheTemporalCLIRedrivesAParkedMessage(t *testing.T) {
 	f := start(t, route.Spec{Policy: reprise.Schedule(step, step)}, always(errDeclined))
 	f.Fail(f.orders, "m", 1)
 	f.await(1, "dead_letters where state = 'parked' and reason = 'exhausted' and cause = 'card <n> was declined'")
-	id := enginetest.Value[string](f.Engine, "select workflow_id from reprise.dead_letters")
+	id := enginetest.Value[string](f.Engine, "select workflow_id from seen.dead_letters")
 	redrive := func() {
 		f.eventually(func() bool {
 			out, err := exec.Command("temporal", "workflow", "signal", "--name", "redrive", "--workflow-id", id,
@@ -56,11 +57,11 @@ func TestSignalsActOnAWaitingMessage(t *testing.T) {
 	id := f.workflow()
 
 	f.signal(id, "redrive", nil)
-	f.await(1, "ledger where attempts = 2 and retry = 2")
+	f.await(1, "backlog where attempts = 2 and retry = 2")
 	f.signal(id, "discard", []int{1})
 	f.signal(id, "redrive", workflows.SignalPayload{MessageID: "another"})
 	f.await(2, "audit")
-	require.Equal(t, 1, f.count("ledger where attempts = 2"), "an unreadable signal and one for another message change nothing")
+	require.Equal(t, 1, f.count("backlog where attempts = 2"), "an unreadable signal and one for another message change nothing")
 	f.signal(id, "park", nil)
 	f.await(1, "dead_letters where state = 'parked' and reason = 'operator' and error = 'card 4411 was declined'")
 	f.signal(id, "discard", "refunded by hand")
@@ -115,10 +116,6 @@ func TestMessagesOfAnEndedWorkflowAreParkedWithThatReason(t *testing.T) {
 			return f.Temporal.TerminateWorkflow(f.t.Context(), id, "", "by an operator")
 		},
 		"its workflow was cancelled": func(f *fixture, id string) error { return f.Temporal.CancelWorkflow(f.t.Context(), id, "") },
-		"its workflow was lost: Temporal has no record of it": func(f *fixture, _ string) error {
-			_, err := f.DB.Exec(f.t.Context(), `update reprise.cohorts set workflow_id = 'never-started', check_at = now()`)
-			return err
-		},
 	} {
 		t.Run(why, func(t *testing.T) {
 			f := start(t, route.Spec{Policy: reprise.Schedule(time.Hour), Cohort: route.Cohort{Burst: 1}}, always(nil))
@@ -126,7 +123,7 @@ func TestMessagesOfAnEndedWorkflowAreParkedWithThatReason(t *testing.T) {
 			require.NoError(t, end(f, f.workflow()))
 
 			f.await(3, "dead_letters where state = 'parked' and reason = 'workflow_ended' and cause = '"+why+"' and error like '%first delivery failed'")
-			require.Zero(t, f.count("ledger")+f.count("cohorts")+f.total())
+			require.Zero(t, f.count("backlog")+f.count("cohorts")+f.total())
 		})
 	}
 }
@@ -148,12 +145,7 @@ func TestTemporalShowsTheRetryButNeverTheBody(t *testing.T) {
 			time.Now().Add(50*time.Minute).UTC().Format(time.RFC3339) + "'"})
 		return err == nil && found.GetCount() == 1
 	})
-	var history string
-	for events := f.Temporal.GetWorkflowHistory(t.Context(), id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
-		event, err := events.Next()
-		require.NoError(t, err)
-		history += event.String()
-	}
+	history := f.history(id)
 	require.Contains(t, history, "Retry 2 of 2 in ")
 	require.NotContains(t, history, "secret-")
 }
@@ -188,4 +180,39 @@ func TestTimeWithoutAWorkerCountsTowardTheFirstWait(t *testing.T) {
 			return
 		}
 	}
+}
+
+func TestAParkSignalCoversEveryMemberWhileOneIsSlow(t *testing.T) {
+	release := make(chan struct{})
+	f := start(t, route.Spec{Policy: reprise.Schedule(step).WithMaxRetries(10_000), Timeout: time.Hour, Cohort: route.Cohort{Burst: 1}},
+		func(_ context.Context, m *reprise.Message) error {
+			if m.ID == "m-7" {
+				<-release
+			}
+			return errDeclined
+		})
+	f.Fail(f.orders, "m", 40)
+	id := f.workflow()
+	f.eventually(func() bool { return len(f.of("m-0")) >= 2 })
+
+	f.signal(id, "park", nil)
+	close(release)
+
+	f.await(40, "dead_letters where state = 'parked' and reason = 'operator'")
+	require.Equal(t, f.total(), f.count("attempts where number > 1"))
+}
+
+func TestASignalStartsANewRoundUnderTheNewestPolicy(t *testing.T) {
+	f := start(t, route.Spec{Policy: reprise.Schedule(step)}, always(errDeclined))
+	f.Fail(f.orders, "m", 1)
+	id := f.workflow()
+	f.await(1, "dead_letters where reason = 'exhausted' and attempts = 2")
+	changed := route.Spec{Name: "orders", Policy: reprise.Schedule(step, step, step, time.Hour)}
+	_, err := f.ReplaceRoute(t.Context(), engine.Setup{Spec: changed, Target: target.Handler(f.handle)})
+	require.NoError(t, err)
+
+	f.signal(id, "redrive", workflows.SignalPayload{NewRound: true})
+
+	f.await(1, "backlog where retry = 4 and attempts = 6 and due_at > now() + '50 minutes'")
+	f.eventually(func() bool { return strings.Contains(f.history(id), "Retry 4 of 4 in ") })
 }

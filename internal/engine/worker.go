@@ -5,24 +5,25 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/reprise-mq/reprise/activities"
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/workflows"
 )
 
 // WorkerOptions are all optional.
 type WorkerOptions struct {
-	// Register adds further workflows and activities, and makes the worker poll
-	// the engine's task queue even if no route uses it.
-	Register func(worker.Registry)
+	// Jobs has the worker run redrive jobs, and so poll the engine's task queue even if no route uses it.
+	Jobs bool
 	// ExitWhenIdle makes RunWorker return once no activity has run for this long.
 	ExitWhenIdle time.Duration
 	// BuildID joins a Temporal Worker Deployment, whose workflows move to its
@@ -30,77 +31,112 @@ type WorkerOptions struct {
 	BuildID, Deployment string
 }
 
-// RunWorker runs the workflows and attempts of the routes added so far, waiting
+// workerCheck is how often RunWorker compares its task queues with the routes, and looks at whether it is idle.
+const workerCheck = 100 * time.Millisecond
+
+// workers are the Temporal workers of one RunWorker, by task queue.
+type workers struct {
+	*Engine
+	options  WorkerOptions
+	polling  map[string]worker.Worker
+	stopping sync.WaitGroup
+	activity idleWatch
+	fatal    chan error
+}
+
+// RunWorker runs the workflows and retries of the routes that have a target here, as they come and go, waiting
 // for Temporal if need be. When ctx ends it lets the attempts under way finish, and returns nil.
 func (e *Engine) RunWorker(ctx context.Context, options WorkerOptions) error {
-	queues := e.routes.taskQueues()
-	if options.Register != nil && !slices.Contains(queues, e.TaskQueue) {
-		queues = append(queues, e.TaskQueue)
+	w := &workers{Engine: e, options: options, polling: map[string]worker.Worker{}, fatal: make(chan error, 1)}
+	defer w.stopAll()
+	w.activity.touch()
+	if options.BuildID != "" {
+		slog.Info("this build gets work only once it is its deployment's current version", "build_id", options.BuildID)
 	}
-	var (
-		activity idleWatch
-		workers  []worker.Worker
-		fatal    = make(chan error, len(queues))
-	)
-	defer func() {
-		began := time.Now()
-		var stopping sync.WaitGroup
-		for _, w := range workers {
-			stopping.Go(w.Stop)
+	for tick := time.Tick(workerCheck); ; {
+		if err := w.follow(ctx); err != nil && ctx.Err() == nil {
+			return err
 		}
-		stopping.Wait()
-		// Stop does not wait for a local activity whose workflow task has been given up.
-		for activity.running.Load() > 0 && time.Since(began) < e.stopTimeout() {
-			time.Sleep(20 * time.Millisecond)
+		if w.activity.running.Load() > 0 || e.routes.busy() {
+			w.activity.touch()
 		}
-	}()
-	for _, queue := range queues {
+		if options.ExitWhenIdle > 0 && w.activity.idleFor() >= options.ExitWhenIdle {
+			slog.Info("exiting: nothing to do", "idle", options.ExitWhenIdle)
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-w.fatal:
+			return err
+		case <-tick:
+		}
+	}
+}
+
+// follow starts a worker on each task queue that needs one, and stops the others.
+func (w *workers) follow(ctx context.Context) error {
+	queues := w.routes.taskQueues()
+	if w.options.Jobs {
+		queues[w.TaskQueue] = true
+	}
+	for queue, unneeded := range w.polling {
+		if !queues[queue] {
+			delete(w.polling, queue)
+			w.stopping.Go(unneeded.Stop)
+		}
+	}
+	for queue := range queues {
+		if w.polling[queue] != nil {
+			continue
+		}
 		err := await(ctx, "Temporal", func() (bool, error) {
-			w := e.newWorker(queue, options, &activity, fatal)
-			err := w.Start()
+			started := w.newWorker(queue)
+			err := started.Start()
 			if err == nil {
-				workers = append(workers, w)
+				w.polling[queue] = started
 			}
 			_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
 			_, noNamespace := errors.AsType[*serviceerror.NamespaceNotFound](err)
 			return !denied && !noNamespace, err
 		})
-		if ctx.Err() != nil {
-			return nil
-		}
 		if err != nil {
 			return err
 		}
+		w.activity.touch()
 	}
-	if options.BuildID != "" {
-		slog.Info("this build gets work only once it is its deployment's current version", "build_id", options.BuildID)
-	}
-	activity.touch()
-	for tick := time.Tick(100 * time.Millisecond); options.ExitWhenIdle == 0 || activity.idleFor() < options.ExitWhenIdle; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case err := <-fatal:
-			return err
-		case <-tick:
-		}
-	}
-	slog.Info("exiting: nothing to do", "idle", options.ExitWhenIdle)
 	return nil
 }
 
-func (e *Engine) stopTimeout() time.Duration { return e.routes.longestTimeout() + 10*time.Second }
+func (w *workers) stopAll() {
+	ctx, cancel := context.WithTimeout(context.Background(), w.stopTimeout())
+	defer cancel()
+	for _, polling := range w.polling {
+		w.stopping.Go(polling.Stop)
+	}
+	w.stopping.Wait()
+	// Stop waits neither for a slow attempt that outlasted its activity,
+	// nor for a local activity whose workflow task has been given up.
+	for w.activity.running.Load() > 0 || w.routes.busy() {
+		if !periodic.Sleep(ctx, 20*time.Millisecond) {
+			return
+		}
+	}
+}
 
-func (e *Engine) newWorker(queue string, options WorkerOptions, activity *idleWatch, fatal chan<- error) worker.Worker {
+func (e *Engine) stopTimeout() time.Duration { return e.routes.longestTimeout() + recordingGrace }
+
+func (w *workers) newWorker(queue string) worker.Worker {
+	options := w.options
 	settings := worker.Options{
 		// An attempt that waits for its route's turn costs only a goroutine, and must not keep a slot from another route.
 		MaxConcurrentActivityExecutionSize: 5000,
 		MaxConcurrentActivityTaskPollers:   4,
 		MaxConcurrentWorkflowTaskPollers:   8,
 		MaxHeartbeatThrottleInterval:       7 * time.Second,
-		WorkerStopTimeout:                  e.stopTimeout(),
-		Interceptors:                       []interceptor.WorkerInterceptor{activity},
-		OnFatalError:                       func(err error) { fatal <- err },
+		WorkerStopTimeout:                  w.stopTimeout(),
+		Interceptors:                       []interceptor.WorkerInterceptor{&w.activity},
+		OnFatalError:                       w.fail,
 	}
 	if options.BuildID != "" {
 		settings.DeploymentOptions = worker.DeploymentOptions{
@@ -109,12 +145,21 @@ func (e *Engine) newWorker(queue string, options WorkerOptions, activity *idleWa
 			DefaultVersioningBehavior: workflow.VersioningBehaviorAutoUpgrade,
 		}
 	}
-	w := worker.New(e.Temporal, queue, settings)
-	e.Register(w)
-	if options.Register != nil {
-		options.Register(w)
+	created := worker.New(w.Temporal, queue, settings)
+	w.Register(created)
+	if options.Jobs {
+		created.RegisterWorkflowWithOptions(workflows.RedriveJob, workflow.RegisterOptions{Name: workflows.RedriveJobWorkflow})
+		created.RegisterActivityWithOptions(activities.Jobs{Service: w.Jobs}.Advance,
+			activity.RegisterOptions{Name: workflows.AdvanceJobActivity})
 	}
-	return w
+	return created
+}
+
+func (w *workers) fail(err error) {
+	select {
+	case w.fatal <- err:
+	default: // RunWorker is ending on an earlier one.
+	}
 }
 
 // Registry is a Temporal worker or test environment.
@@ -138,12 +183,7 @@ type idleWatch struct {
 
 func (w *idleWatch) touch() { w.last.Store(new(time.Now())) }
 
-func (w *idleWatch) idleFor() time.Duration {
-	if w.running.Load() > 0 {
-		return 0
-	}
-	return time.Since(*w.last.Load())
-}
+func (w *idleWatch) idleFor() time.Duration { return time.Since(*w.last.Load()) }
 
 func (w *idleWatch) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
 	return &watchedActivity{interceptor.ActivityInboundInterceptorBase{Next: next}, w}

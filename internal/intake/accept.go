@@ -43,68 +43,64 @@ type Receipt struct {
 // Accept commits failures to the ledger or the DLQ, and returns a receipt for
 // each. After an error some may have been stored; accepting them again is safe.
 func (in *Intake) Accept(ctx context.Context, r *delivery.Route, failures []Failure) ([]Receipt, error) {
-	messages := make([]guarded, len(failures))
-	rows := make([]store.Failure, len(failures))
+	receipts := make([]Receipt, len(failures))
+	admissions := make([]admission, len(failures))
 	for i, f := range failures {
-		messages[i] = guard(r, &Arrival{f.Message, f.Member, max(f.Deliveries, 1), f.Scope})
+		// Its last delivery is recorded as the attempt that Reprise would have made.
+		c := newCandidate(r, Arrival{f.Message, f.Member, max(f.Deliveries, 1) - 1, f.Scope})
 		result := delivery.Failure(&f.Message, f.Error)
 		result.Park = f.Park
-		rows[i] = messages[i].failure(r, result)
+		admissions[i] = admission{delivery.Conclude(&c.Claimed, result), c, &receipts[i]}
 	}
-	return in.admit(ctx, r, messages, rows)
-}
-
-func (in *Intake) admit(ctx context.Context, r *delivery.Route, messages []guarded, rows []store.Failure) ([]Receipt, error) {
-	receipts := make([]Receipt, len(rows))
-	open := make([]int, len(rows))
-	for i := range open {
-		open[i] = i
-	}
-	for pause := (backoff{}); len(open) > 0; {
-		asked := make([]store.Failure, len(open))
-		for n, i := range open {
-			asked[n] = rows[i]
-		}
-		admissions, err := in.admissions.Do(ctx, asked...)
-		if err != nil {
-			return nil, err
-		}
-		var again []int
-		stored, busy := 0, false
-		for n, i := range open {
-			switch state := admissions[n].State; {
-			case state == store.KeyWon:
-				receipts[i] = Receipt{admissions[n].ID, statusOf(rows[i].Verdict)}
-				stored++
-			case state == store.KeyBusy:
-				again, busy = append(again, i), true
-			case isConflict(r, state):
-				rows[i] = messages[i].conflict(r)
-				again = append(again, i)
-			default:
-				receipts[i].Status = Duplicate
-				in.metrics.Duplicates.WithLabelValues(r.Name).Inc()
-			}
-		}
-		in.countStored(r, stored)
-		if open = again; busy {
-			if err := pause.wait(ctx); err != nil {
-				return nil, err
-			}
-		}
+	if err := in.admit(ctx, r, admissions); err != nil {
+		return nil, err
 	}
 	return receipts, nil
 }
 
-func (in *Intake) countStored(r *delivery.Route, n int) {
-	if n > 0 {
-		in.metrics.Accepted.WithLabelValues(r.Name).Add(float64(n))
-		in.stored()
-	}
+// admission is a failure on its way into the ledger, with where its receipt goes.
+type admission struct {
+	outcome store.Outcome
+	*candidate
+	receipt *Receipt
 }
 
-func statusOf(verdict route.Verdict) Status {
-	switch verdict.Park {
+func (in *Intake) admit(ctx context.Context, r *delivery.Route, admissions []admission) error {
+	return untilSettled(ctx, admissions, func(asked []admission) (again []admission, err error) {
+		outcomes := make([]store.Outcome, len(asked))
+		for i, a := range asked {
+			outcomes[i] = a.outcome
+		}
+		answers, err := in.admissions.Do(ctx, outcomes...)
+		if err != nil {
+			return nil, err
+		}
+		stored := 0
+		for i, a := range asked {
+			switch state := answers[i].State; {
+			case state == store.KeyWon:
+				*a.receipt = Receipt{answers[i].ID, statusOf(answers[i].Parked)}
+				stored++
+			case state == store.KeyBusy:
+				again = append(again, a)
+			case isConflict(r, state):
+				a.Entry.Attempts++
+				again = append(again, a.asConflict(r, a.receipt))
+			default:
+				a.receipt.Status = Duplicate
+				in.metrics.Duplicates.WithLabelValues(r.Name).Inc()
+			}
+		}
+		if stored > 0 {
+			in.metrics.Accepted.WithLabelValues(r.Name).Add(float64(stored))
+			in.stored()
+		}
+		return again, nil
+	})
+}
+
+func statusOf(parked route.Reason) Status {
+	switch parked {
 	case "":
 		return Waiting
 	case route.Conflict:
@@ -117,10 +113,9 @@ func isConflict(r *delivery.Route, state store.KeyState) bool {
 	return state == store.KeyConflict && !r.Dedupe.ConflictIsDuplicate
 }
 
-// conflict parks the message under its default key, which covers its body and so cannot conflict in turn.
-func (g guarded) conflict(r *delivery.Route) store.Failure {
-	g.Key = g.Own
-	result := delivery.Failure(&g.Message, "conflict: another body has already arrived under this "+r.Dedupe.Key)
-	result.Outcome, result.Park = "", route.Conflict
-	return g.failure(r, result)
+// asConflict parks the message, with no attempt, under its default key. That covers its body, and so cannot conflict in turn.
+func (c *candidate) asConflict(r *delivery.Route, receipt *Receipt) admission {
+	c.Key = c.own
+	why := "conflict: another body has already arrived under this " + r.Dedupe.Key
+	return admission{delivery.Conclude(&c.Claimed, route.Result{Park: route.Conflict, Error: why, Cause: why}), c, receipt}
 }

@@ -19,19 +19,18 @@ type Return struct {
 // is stored as a new failure. After an error, returning them again is safe.
 func (in *Intake) Return(ctx context.Context, r *delivery.Route, returns []Return) error {
 	var strays []Failure
-	for pause := (backoff{}); len(returns) > 0; {
+	err := untilSettled(ctx, returns, func(returns []Return) (early []Return, err error) {
 		rows := make([]store.Return, len(returns))
 		for i, back := range returns {
 			result := delivery.Failure(&back.Message, back.Error)
 			result.Park = back.Park
-			rows[i] = store.Return{Record: back.Stamp.Record, Key: back.Stamp.Key, Content: r.Identify(&back.Message, "").Content,
+			rows[i] = store.Return{Record: back.Stamp.Record, Key: back.Stamp.Key,
 				Attempt: back.Stamp.Attempt, Extra: max(int32(back.Deliveries)-back.Stamp.Attempt, 0), Result: result}
 		}
 		states, err := in.returns.Do(ctx, rows...)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		var early []Return
 		for i, back := range returns {
 			switch states[i] {
 			case store.ReturnApplied:
@@ -46,12 +45,11 @@ func (in *Intake) Return(ctx context.Context, r *delivery.Route, returns []Retur
 				strays = append(strays, back.Failure)
 			}
 		}
-		if returns = early; len(early) > 0 {
-			if err := pause.wait(ctx); err != nil {
-				return err
-			}
-		}
+		return early, nil
+	})
+	if err != nil {
+		return err
 	}
-	_, err := in.Accept(ctx, r, strays)
+	_, err = in.Accept(ctx, r, strays)
 	return err
 }

@@ -39,7 +39,7 @@ func TestReturnsCountOnceUnderThePolicyTheyLeftWith(t *testing.T) {
 	r := e.Add(spec, target.Handler(func(context.Context, *reprise.Message) error { return target.ErrHandedBack }))
 	stop := e.Start(engine.WorkerOptions{})
 	e.Fail(r, "order", n)
-	enginetest.Await(e, n, `select count(done_at) from reprise.dedupe`)
+	enginetest.Await(e, n, `select count(done_at) from seen.dedupe`)
 	stop()
 
 	restarted := enginetest.Open(t, e.Options)
@@ -49,9 +49,9 @@ func TestReturnsCountOnceUnderThePolicyTheyLeftWith(t *testing.T) {
 	for range 2 {
 		require.NoError(t, restarted.Intake.Return(t.Context(), r, append(returns, returns...)))
 	}
-	enginetest.Await(e, n, `select count(*) from reprise.ledger where attempts = 2 and retry = 2 and due_at > now() + '50 minutes'`)
-	enginetest.Await(e, 2*n, `select count(*) from reprise.attempts where outcome = 'failed'`)
-	enginetest.Await(e, 0, `select count(done_at) from reprise.dedupe`)
+	enginetest.Await(e, n, `select count(*) from seen.backlog where attempts = 2 and retry = 2 and due_at > now() + '50 minutes'`)
+	enginetest.Await(e, 2*n, `select count(*) from seen.attempts where outcome = 'failed'`)
+	enginetest.Await(e, 0, `select count(done_at) from seen.dedupe`)
 }
 
 func TestReturnEndsTheLapsedClaimOfItsHandBack(t *testing.T) {
@@ -60,11 +60,12 @@ func TestReturnEndsTheLapsedClaimOfItsHandBack(t *testing.T) {
 	r := e.Add(route.Spec{Name: "orders"}, nil)
 	e.Fail(r, "order", 1)
 	// A frozen worker has handed the message back, and would record that on waking.
-	_, err := e.DB.Exec(t.Context(), `update reprise.ledger set claim = 1, lease_until = now() - interval '1 second'`)
+	_, err := e.DB.Exec(t.Context(), `insert into reprise.claims
+		select 1, cohort, now() - interval '1 second', array[id], array[version] from reprise.ledger`)
 	require.NoError(t, err)
 
 	require.NoError(t, e.Intake.Return(t.Context(), r, secondAttempts(t, e)))
-	require.True(t, enginetest.Value[bool](e, `select claim is null and attempts = 1 from reprise.ledger`), "the message must wait for another attempt")
+	require.True(t, enginetest.Value[bool](e, `select not claimed and attempts = 1 from seen.backlog`), "the message must wait for another attempt")
 }
 
 func TestRestoredHandBackIsParkedAndOutlivesExpiryAndALateReturn(t *testing.T) {
@@ -77,10 +78,10 @@ func TestRestoredHandBackIsParkedAndOutlivesExpiryAndALateReturn(t *testing.T) {
 	_, err := e.Store.ParkWaiting(t.Context(), store.Filter{}, oncall)
 	require.NoError(t, err)
 	redrive := func() {
-		edit := store.Edit{Generation: enginetest.Value[int](e, `select generation from reprise.dead_letters`),
+		edit := store.Edit{Generation: enginetest.Value[int](e, `select generation from seen.dead_letters`),
 			Apply: func(*reprise.Message) error { return nil }, Redrive: &store.Redrive{NewRound: true}}
 		require.NoError(t, e.Store.Edit(t.Context(), id, edit, oncall))
-		enginetest.Await(e, "handed_back", `select state from reprise.dead_letters`)
+		enginetest.Await(e, "handed_back", `select state from seen.dead_letters`)
 	}
 	redrive()
 
@@ -91,8 +92,8 @@ func TestRestoredHandBackIsParkedAndOutlivesExpiryAndALateReturn(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 1, result.Changed)
 	require.NoError(t, e.Intake.Return(t.Context(), r, secondAttempts(t, e)))
-	require.NoError(t, e.Store.ExpireHistory(t.Context(), 0, 0))
-	require.Equal(t, "parked", enginetest.Value[string](e, `select state from reprise.dead_letters`))
-	require.Zero(t, enginetest.Value[int](e, `select count(done_at) from reprise.dedupe`))
+	e.Expire(store.Retention{})
+	require.Equal(t, "parked", enginetest.Value[string](e, `select state from seen.dead_letters`))
+	require.Zero(t, enginetest.Value[int](e, `select count(done_at) from seen.dedupe`))
 	redrive()
 }

@@ -4,40 +4,44 @@ package intake
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/batch"
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/metrics"
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
 // Intake is safe for concurrent use. Concurrent calls share their commits.
 type Intake struct {
-	store   *store.Store
 	metrics *metrics.Metrics
 	// stored tells the dispatcher that there are new rows.
 	stored func()
 
-	admissions  *batch.Group[store.Failure, store.Admission]
-	claims      *batch.Group[store.KeyClaim, store.KeyState]
-	settlements *batch.Group[store.Settlement, bool]
-	returns     *batch.Group[store.Return, store.ReturnState]
-	// turns holds a chan struct{} per route; see takeTurn.
-	turns sync.Map
+	admissions *batch.Group[store.Outcome, store.Admission]
+	claims     *batch.Group[store.KeyClaim, store.KeyAnswer]
+	returns    *batch.Group[store.Return, store.ReturnState]
+	// claimers holds a semaphore for each route; see awaitClaimer.
+	claimers sync.Map
 }
 
 // New returns an Intake that works until ctx ends.
 func New(ctx context.Context, s *store.Store, m *metrics.Metrics, stored func()) *Intake {
+	recordReturns := func(ctx context.Context, returns []store.Return) ([]store.ReturnState, error) {
+		return s.RecordReturns(ctx, returns, route.Decide)
+	}
 	return &Intake{
-		store: s, metrics: m, stored: stored,
-		admissions:  batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 3}, s.Admit),
-		claims:      batch.New(ctx, batch.Options{MaxItems: 500, Flushers: 2}, s.ClaimKeys),
-		settlements: batch.New(ctx, batch.Options{MaxItems: 500, Flushers: 2, Pace: 10 * time.Millisecond, Passing: store.Passing}, s.Settle),
-		returns:     batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 1}, s.RecordReturns),
+		metrics: m, stored: stored,
+		admissions: batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 3}, s.Admit),
+		claims:     batch.New(ctx, batch.Options{MaxItems: 500, Flushers: 2}, s.ClaimKeys),
+		returns:    batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 1}, recordReturns),
 	}
 }
 
@@ -53,42 +57,40 @@ type Arrival struct {
 	Scope string
 }
 
-// guarded is an arrival with its identity on one route.
-type guarded struct {
-	*Arrival
-	route.Identity
+// candidate is a message that has yet to get past the dedupe guard.
+type candidate struct {
+	store.Claimed
+	// own is its default key, which covers its body.
+	own uuid.UUID
 }
 
-func guard(r *delivery.Route, a *Arrival) guarded {
+// newCandidate gives an arrival its identity and its policy on a route, ready for its next delivery.
+func newCandidate(r *delivery.Route, a Arrival) *candidate {
 	if !store.CanHold(a.Message.BornAt) {
 		// The broker takes a producer's word for it, in whatever unit.
 		a.Message.BornAt = time.Time{}
 	}
-	g := guarded{a, r.Identify(&a.Message, a.Member).Within(a.Scope)}
-	a.Message.Route, a.Message.Attempt, a.Message.IdempotencyKey = r.Name, a.Deliveries, g.Key.String()
-	return g
+	identity := r.Identify(&a.Message, a.Member).Within(a.Scope)
+	a.Message.Route, a.Message.Attempt, a.Message.IdempotencyKey = r.Name, a.Deliveries+1, identity.Key.String()
+	name, policy := r.PolicyFor(&a.Message)
+	standing := store.Standing{Route: r.Name, Policy: r.PolicyIDs[name], Attempts: int32(a.Deliveries), Retry: int32(a.Deliveries)}
+	return &candidate{own: identity.Own, Claimed: store.Claimed{
+		Message: a.Message, Key: identity.Key, Content: identity.Content, Policy: policy, Entry: store.Entry{Standing: standing},
+	}}
 }
 
-// failure applies the message's policy to the result of its latest delivery.
-func (g guarded) failure(r *delivery.Route, result route.Result) store.Failure {
-	name, policy := r.PolicyFor(&g.Message)
-	retry := g.Message.Attempt - 1
-	if result.Outcome == "" {
-		retry++
-	}
-	return store.Failure{Message: &g.Message, Key: g.Key, Content: g.Content, Policy: r.PolicyIDs[name],
-		Result: result, Verdict: route.Decide(policy, route.Progress{Retry: retry}, result)}
-}
+// errBusy means that some messages must be asked about again, because another delivery has them.
+var errBusy = errors.New("another delivery has the message")
 
-// backoff paces the questions about a key that a first delivery holds.
-type backoff struct{ pause time.Duration }
-
-func (b *backoff) wait(ctx context.Context) error {
-	b.pause = min(2*b.pause+5*time.Millisecond, 500*time.Millisecond)
-	select {
-	case <-time.After(b.pause):
+// untilSettled calls try with the items, and again with those that it returns, until there are none or it fails.
+func untilSettled[T any](ctx context.Context, items []T, try func([]T) (open []T, err error)) error {
+	if len(items) == 0 {
 		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
+	return periodic.Backoff{First: 5 * time.Millisecond, Longest: 500 * time.Millisecond}.Retry(ctx, func() (err error) {
+		if items, err = try(items); err != nil || len(items) == 0 {
+			return periodic.Final(err)
+		}
+		return errBusy
+	})
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/seen"
 )
 
 var (
@@ -58,14 +59,14 @@ func (f *fixture) open(e *enginetest.Engine, spec route.Spec) {
 	spec.Name = "orders"
 	// Parking would otherwise start a workflow for each of a hundred messages, which no test here is about.
 	spec.Cohort.Burst = 5
-	f.Engine, f.jobs, f.orders = e, redrive.New(e.Engine), e.Add(spec, target.Handler(f.handle))
+	f.Engine, f.jobs, f.orders = e, e.Jobs, e.Add(spec, target.Handler(f.handle))
 }
 
 // run is the whole service, until stop is called or the test ends.
 func (f *fixture) run(rules ...redrive.Rule) (stop func()) {
 	return f.Go(f.RunDispatcher,
 		func(ctx context.Context) error {
-			return f.RunWorker(ctx, engine.WorkerOptions{Register: f.jobs.Register})
+			return f.RunWorker(ctx, engine.WorkerOptions{Jobs: true})
 		},
 		func(ctx context.Context) error { f.jobs.Run(ctx, rules); return nil })
 }
@@ -129,19 +130,19 @@ func (f *fixture) park(prefix string, n int, why string, reason route.Reason) {
 }
 
 // preview selects every dead letter.
-func (f *fixture) preview(options pace.Options) int64 {
-	id, err := f.jobs.Create(f.t.Context(), store.NewJob{Options: options}, oncall)
+func (f *fixture) preview(options store.JobOptions) int64 {
+	id, err := f.jobs.Create(f.t.Context(), store.NewJob{Options: options}, false, oncall)
 	require.NoError(f.t, err)
 	return id
 }
 
-func (f *fixture) start(options pace.Options) int64 {
+func (f *fixture) start(options store.JobOptions) int64 {
 	id := f.preview(options)
-	f.steer(id, store.StartJob)
+	f.steer(id, redrive.Start)
 	return id
 }
 
-func (f *fixture) steer(id int64, action store.JobAction) {
+func (f *fixture) steer(id int64, action redrive.Action) {
 	require.NoError(f.t, f.jobs.Steer(f.t.Context(), id, action, oncall))
 }
 
@@ -175,10 +176,10 @@ func (f *fixture) results(id int64, result string) map[string]string {
 
 func (f *fixture) count(from string) int {
 	f.t.Helper()
-	return enginetest.Value[int](f.Engine, "select count(*) from reprise."+from)
+	return enginetest.Value[int](f.Engine, seen.Count(from))
 }
 
-func withRate(rate float64) pace.Options {
+func withRate(rate float64) store.JobOptions {
 	options := pace.Defaults()
 	options.Rate = rate
 	return options

@@ -11,14 +11,9 @@ import (
 	"time"
 
 	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/worker"
-	"go.temporal.io/sdk/workflow"
 
-	"github.com/reprise-mq/reprise/activities"
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/workflows"
@@ -44,33 +39,18 @@ func CheckRate(rate float64) error {
 
 // Service is safe for concurrent use, and any number of replicas may have one.
 type Service struct {
-	engine *engine.Engine
+	store     *store.Store
+	temporal  client.Client
+	taskQueue string
+	// released tells this process's dispatcher that there is work for it.
+	released func()
 	// begun tells Run that a job needs a workflow, sooner than it would find out.
 	begun chan struct{}
 }
 
-// New returns a Service whose workflows run on the engine's task queue.
-func New(e *engine.Engine) *Service {
-	return &Service{engine: e, begun: make(chan struct{}, 1)}
-}
-
-// Register adds the job's workflow and activity to a worker on the service's task queue.
-func (s *Service) Register(r worker.Registry) {
-	r.RegisterWorkflowWithOptions(workflows.RedriveJob, workflow.RegisterOptions{Name: workflows.RedriveJobWorkflow})
-	steps := activities.Jobs{Store: s.engine.Store, Released: s.engine.Dispatcher.Wake}
-	r.RegisterActivityWithOptions(steps.Advance, activity.RegisterOptions{Name: workflows.AdvanceJobActivity})
-}
-
-// Create freezes a job's selection and returns its ID. Like Steer, it needs only Postgres.
-func (s *Service) Create(ctx context.Context, job store.NewJob, by store.Change) (int64, error) {
-	defer s.wake()
-	return s.engine.Store.CreateJob(ctx, job, by)
-}
-
-// Steer starts, pauses, resumes or cancels a job.
-func (s *Service) Steer(ctx context.Context, id int64, action store.JobAction, by store.Change) error {
-	defer s.wake()
-	return s.engine.Store.SteerJob(ctx, id, action, by)
+// New returns a Service whose workflows run on the task queue.
+func New(s *store.Store, temporal client.Client, taskQueue string, released func()) *Service {
+	return &Service{store: s, temporal: temporal, taskQueue: taskQueue, released: released, begun: make(chan struct{}, 1)}
 }
 
 func (s *Service) wake() {
@@ -80,12 +60,10 @@ func (s *Service) wake() {
 	}
 }
 
-// Run starts the workflows of jobs, replaces those that have ended too soon,
-// applies the rules and expires old jobs, until ctx ends.
+// Run starts the workflows of jobs, replaces those that have ended too soon, and applies the rules, until ctx ends.
 func (s *Service) Run(ctx context.Context, rules []Rule) {
 	var loops sync.WaitGroup
 	loops.Go(func() { periodic.Run(ctx, time.Second, s.begun, "start redrive jobs", s.ensureWorkflows) })
-	loops.Go(func() { s.engine.RunChore(ctx, "expire redrive jobs", time.Hour, s.expire) })
 	for _, rule := range rules {
 		rule = rule.withDefaults()
 		loops.Go(func() {
@@ -96,7 +74,7 @@ func (s *Service) Run(ctx context.Context, rules []Rule) {
 }
 
 func (s *Service) ensureWorkflows(ctx context.Context) error {
-	runs, err := s.engine.Store.JobsToEnsure(ctx)
+	runs, err := s.store.JobsToEnsure(ctx)
 	for _, run := range runs {
 		err = errors.Join(err, s.ensureWorkflow(ctx, run))
 	}
@@ -110,14 +88,14 @@ func (s *Service) ensureWorkflow(ctx context.Context, run store.JobRun) error {
 	if run.Fresh {
 		// Whoever redrives expects the target to be back.
 		for _, route := range run.Routes {
-			if err := s.engine.Store.ProbeNow(ctx, route); err != nil {
+			if err := s.store.ProbeNow(ctx, route); err != nil {
 				return err
 			}
 		}
 	}
-	_, err := s.engine.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+	_, err := s.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID:                       run.WorkflowID,
-		TaskQueue:                s.engine.TaskQueue,
+		TaskQueue:                s.taskQueue,
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
 		StaticSummary:            cause.Shorten(fmt.Sprintf("Redrive job %d: %d from %s", run.ID, run.Total, strings.Join(run.Routes, ", ")), 200),
 	}, workflows.RedriveJobWorkflow, workflows.RedriveJobInput{Job: run.ID})
@@ -127,6 +105,7 @@ func (s *Service) ensureWorkflow(ctx context.Context, run store.JobRun) error {
 	return nil
 }
 
-func (s *Service) expire(ctx context.Context) error {
-	return s.engine.Store.ExpireJobs(ctx, previewLifetime, jobLifetime)
+// Expire deletes old jobs.
+func (s *Service) Expire(ctx context.Context) error {
+	return s.store.ExpireJobs(ctx, previewLifetime, jobLifetime)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/intake"
+	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/redrive/pace"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
@@ -37,7 +38,7 @@ func TestAJobReportsEachMessageByItsHandlersAnswer(t *testing.T) {
 		return nil
 	})
 	f.run()
-	f.steer(job, store.StartJob)
+	f.steer(job, redrive.Start)
 
 	require.Equal(t, view.JobCounts{Total: 100, Resolved: 85, Failed: 10, Skipped: 5}, f.settled(job, view.JobFinished).Counts)
 	require.Equal(t, each(discarded, "discarded meanwhile: refunded"), f.results(job, view.ResultSkipped))
@@ -46,7 +47,7 @@ func TestAJobReportsEachMessageByItsHandlersAnswer(t *testing.T) {
 	for id, detail := range failed {
 		require.Equal(t, errDeclined.Error(), detail)
 		require.Equal(t, "parked", enginetest.Value[string](f.Engine,
-			`select state from reprise.dead_letters join reprise.messages using (id) where message_id = $1`, id))
+			`select state from seen.dead_letters join reprise.messages using (id) where message_id = $1`, id))
 	}
 	require.Len(t, f.seen(), 95)
 	require.Equal(t, 85, f.count("dead_letters where state = 'resolved'"))
@@ -68,12 +69,12 @@ func TestAFailedCanaryLeavesTheRestUntouched(t *testing.T) {
 	require.Equal(t, 1, f.count("audit where action = 'stop_job' and reason like 'the canary failed%'"))
 
 	f.answerWith(func(string) error { return nil })
-	f.steer(job, store.ResumeJob)
+	f.steer(job, redrive.Resume)
 	require.Equal(t, view.JobCounts{Total: 10_000, Resolved: 9988, Failed: 12}, f.settled(job, view.JobFinished).Counts)
 	require.Len(t, f.seen(), 10_000)
 	// The workflows that parked the messages have lost them, and close.
 	enginetest.Await(f.Engine, 0, `select count(*) from reprise.cohorts c
-		where not exists (select from reprise.dead_letters where cohort = c.id and state = 'parked')`)
+		where not exists (select from seen.dead_letters where cohort = c.id and state = 'parked')`)
 }
 
 func TestACanaryStopsWhileItsTargetIsStillDown(t *testing.T) {
@@ -89,7 +90,7 @@ func TestACanaryStopsWhileItsTargetIsStillDown(t *testing.T) {
 	require.Equal(t, 40, f.count("dead_letters where state = 'parked'"))
 
 	f.answerWith(func(string) error { return nil })
-	f.steer(job, store.ResumeJob)
+	f.steer(job, redrive.Resume)
 	require.Equal(t, stopped.Counts.Pending, f.settled(job, view.JobFinished).Counts.Resolved)
 }
 
@@ -117,7 +118,7 @@ func TestAFrozenSelectionSurvivesARestartAndACancel(t *testing.T) {
 	job := f.preview(withRate(200))
 	f.park("late", 500, "timeout", route.Exhausted)
 	stop := f.run()
-	f.steer(job, store.StartJob)
+	f.steer(job, redrive.Start)
 	f.await(job, func(j view.Job) bool { return j.Counts.Resolved > 200 })
 	stop()
 
@@ -125,7 +126,7 @@ func TestAFrozenSelectionSurvivesARestartAndACancel(t *testing.T) {
 	f.open(enginetest.Open(t, f.Options), route.Spec{})
 	f.run()
 	f.await(job, func(j view.Job) bool { return j.Counts.Resolved > int64(before)+300 })
-	f.steer(job, store.CancelJob)
+	f.steer(job, redrive.Cancel)
 
 	counts := f.settled(job, view.JobCancelled).Counts
 	resolved := int64(len(f.seen()))
@@ -135,7 +136,7 @@ func TestAFrozenSelectionSurvivesARestartAndACancel(t *testing.T) {
 		require.True(t, strings.HasPrefix(id, "early") && times == 1, "%s was delivered %d times", id, times)
 	}
 	require.EqualValues(t, counts.Pending+500, f.count("dead_letters where state = 'parked' and redrives = 0"))
-	require.Zero(t, f.count("ledger"))
+	require.Zero(t, f.count("backlog"))
 	require.LessOrEqual(t, f.busiestSecond(), 400)
 }
 
@@ -148,7 +149,7 @@ func TestALiveRetryDoesNotWaitForAJob(t *testing.T) {
 	f.Fail(f.orders, "live", 1)
 	require.Eventually(t, func() bool { return f.timesSeen()["live-0"] == 1 }, enginetest.Patience, 25*time.Millisecond)
 
-	f.steer(job.ID, store.PauseJob)
+	f.steer(job.ID, redrive.Pause)
 	require.Greater(t, f.settled(job.ID, view.JobPaused).Counts.Pending, int64(1500))
 }
 
@@ -248,10 +249,10 @@ func TestHandBacksThatReturnCountAsFailures(t *testing.T) {
 	f.giveBack(slices.Collect(maps.Keys(f.timesSeen())))
 	require.Equal(t, view.JobCounts{Total: 50, Pending: 38, Failed: 12}, f.settled(job.ID, view.JobStopped).Counts)
 
-	f.steer(job.ID, store.CancelJob)
+	f.steer(job.ID, redrive.Cancel)
 	f.park("late", 30, "refused", route.Exhausted)
 	options.ReturnWait = time.Second
-	second, err := f.jobs.Create(t.Context(), store.NewJob{Filter: store.Filter{Error: "refused"}, Options: options, Start: true}, oncall)
+	second, err := f.jobs.Create(t.Context(), store.NewJob{Filter: store.Filter{Error: "refused"}, Options: options}, true, oncall)
 	require.NoError(t, err)
 	require.EqualValues(t, 30, f.settled(second, view.JobFinished).Counts.HandedBack)
 	f.giveBack([]string{"late-7"})

@@ -81,14 +81,35 @@ var redrivable = []route.Reason{route.Exhausted, route.Permanent, route.TooOld, 
 
 // apply starts a job for the messages that are due under the rule, if there are any.
 func (s *Service) apply(ctx context.Context, r Rule) error {
-	if mine, err := s.engine.Store.ClaimChore(ctx, r.Name(), r.interval()); err != nil || !mine {
+	if mine, err := s.store.ClaimChore(ctx, r.Name(), r.interval()); err != nil || !mine {
 		return err
 	}
-	job := store.NewJob{Filter: store.Filter{Route: r.Route, Cause: r.Cause, Error: r.Error}, Options: pace.Defaults(), Start: true}
+	job := store.NewJob{
+		Filter: store.Filter{Route: r.Route, Cause: r.Cause, Error: r.Error}, Options: pace.Defaults(),
+		Rule: &store.JobRule{Delay: r.Delay, MaxRounds: r.MaxRounds, Reasons: redrivable},
+	}
 	job.Options.Rate = r.Rate
-	id, err := s.engine.Store.CreateRuleJob(ctx, job, store.JobRule{Delay: r.Delay, MaxRounds: r.MaxRounds, Reasons: redrivable}, store.Change{
+	by := store.Change{
 		Actor:  r.Name(),
 		Reason: fmt.Sprintf("automatic redrive: parked for %s, with fewer than %d redrives", duration.Format(r.Delay), r.MaxRounds),
+	}
+	var id int64
+	err := s.store.ChangeJobs(ctx, func(tx store.JobTx) error {
+		latest, err := tx.LockRule(ctx, r.Name())
+		if err != nil {
+			return err
+		}
+		if !r.mayFollow(latest) {
+			return store.ErrNothingSelected
+		}
+		if id, err = create(ctx, tx, job, true, by); err != nil || latest.State != store.JobStopped {
+			return err
+		}
+		stopped, err := tx.Lock(ctx, latest.ID)
+		if err != nil {
+			return err
+		}
+		return steer(ctx, stopped, Cancel, store.Change{Actor: r.Name(), Reason: fmt.Sprintf("job %d takes over", id)})
 	})
 	switch {
 	case errors.Is(err, store.ErrNothingSelected):
@@ -99,4 +120,15 @@ func (s *Service) apply(ctx context.Context, r Rule) error {
 	slog.InfoContext(ctx, "a rule started a redrive job", "rule", r.Name(), "job", id)
 	s.wake()
 	return nil
+}
+
+// mayFollow is false while the rule's latest job is at work or paused, and for one delay after it was stopped or cancelled.
+func (r Rule) mayFollow(latest store.RuleJob) bool {
+	switch {
+	case latest.ID == 0, latest.State == store.JobFinished:
+		return true
+	case latest.State.Active(), latest.State == store.JobPaused:
+		return false
+	}
+	return latest.Unchanged >= r.Delay
 }

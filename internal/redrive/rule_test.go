@@ -11,7 +11,6 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/route"
-	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
 )
@@ -32,10 +31,10 @@ func TestARuleKeepsItsRateAndItsLimitOfRounds(t *testing.T) {
 	rule := redrive.Rule{Route: "orders", Cause: timeout, Delay: time.Second, Rate: 20, MaxRounds: 2}
 	require.NoError(t, rule.Validate())
 	f.run(rule)
-	replica := redrive.New(enginetest.Open(t, f.Options).Engine)
+	replica := enginetest.Open(t, f.Options).Jobs
 	f.Go(func(ctx context.Context) error { replica.Run(ctx, []redrive.Rule{rule}); return nil })
 
-	enginetest.Await(f.Engine, 5, `select count(*) from reprise.dead_letters where state = 'parked' and redrives = 2
+	enginetest.Await(f.Engine, 5, `select count(*) from seen.dead_letters where state = 'parked' and redrives = 2
 		and parked_at < now() - interval '3 seconds'`)
 	want := map[string]int{}
 	for _, id := range numbered("passing", 0, 60) {
@@ -68,7 +67,7 @@ func TestARuleTriesAgainAfterItsCanaryFailedButNotWhilePaused(t *testing.T) {
 	f.answerWith(func(string) error { return nil })
 	enginetest.Await(f.Engine, true, `select exists (select from reprise.jobs where state = 'running')`)
 	latest := enginetest.Value[int64](f.Engine, `select max(id) from reprise.jobs`)
-	f.steer(latest, store.PauseJob)
+	f.steer(latest, redrive.Pause)
 	enginetest.Await(f.Engine, true, `select changed_at < now() - interval '3 seconds' from reprise.jobs where id = $1`, latest)
 	require.EqualValues(t, latest, f.count("jobs"))
 }

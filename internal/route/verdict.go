@@ -44,6 +44,16 @@ const (
 	Imported       Reason = "imported"
 )
 
+// Interrupted is the error and the cause of a delivery that began and never reported back.
+const Interrupted = "outcome unknown: the process stopped in mid-delivery"
+
+// Place is where a broker stored a message.
+type Place struct {
+	Broker, Topic string
+	Queue         int32
+	Offset        int64
+}
+
 // Result is what happened in one attempt.
 type Result struct {
 	// Outcome is empty when no attempt was made.
@@ -54,6 +64,8 @@ type Result struct {
 	// Park, if set, rules out further retries.
 	Park       Reason
 	RetryAfter time.Duration
+	// StoredAt is where a hand-back went, if that is known.
+	StoredAt Place
 }
 
 // Finished reports whether the message needs nothing more from Reprise.
@@ -106,4 +118,18 @@ func Decide(policy reprise.Policy, at Progress, result Result) Verdict {
 		return Verdict{Park: TooOld}
 	}
 	return Verdict{Retry: at.Retry + 1, Wait: wait}
+}
+
+// TimeLeft is how much longer a message may wait for its attempt, as it does while its route is held. Once that is
+// negative, the message is parked as TooOld instead. limited is false if the message may wait for ever.
+func TimeLeft(policy reprise.Policy, at Progress) (left time.Duration, limited bool) {
+	// A retry that is due just within the limit may wait for others in its cohort, and then for its timer.
+	allowance := BatchingDelay(policy.MaxAge()) + time.Second
+	return policy.MaxAge() + allowance - at.Age, policy.MaxAge() > 0 && !at.Once
+}
+
+// BatchingDelay is how far past its due time a message may wait, so that it is attempted together
+// with others that fall due just after it: a twentieth of its wait, from one second to thirty.
+func BatchingDelay(wait time.Duration) time.Duration {
+	return min(max(wait/20, time.Second), 30*time.Second)
 }

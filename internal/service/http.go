@@ -28,7 +28,6 @@ func (p *process) listen() (net.Listener, error) {
 	}
 	options := api.Options{
 		Engine:     p.engine,
-		Jobs:       p.jobs,
 		Console:    console.Handler(),
 		TemporalUI: p.Config.TemporalUI,
 		Version:    p.Version,
@@ -49,6 +48,6 @@ func (p *process) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.tasks = append(p.tasks, func(ctx context.Context) error { return server.Serve(ctx, listener) })
+	p.parts.Tasks = append(p.parts.Tasks, func(ctx context.Context) error { return server.Serve(ctx, listener) })
 	return listener, nil
 }

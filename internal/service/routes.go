@@ -3,15 +3,17 @@ package service
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reprise-mq/reprise/internal/config"
-	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
+	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/intake/send"
 	"github.com/reprise-mq/reprise/internal/intake/source"
+	"github.com/reprise-mq/reprise/internal/store"
 )
 
 const (
@@ -20,8 +22,8 @@ const (
 	groupChecksAtOnce = 8
 )
 
-// addRoutes waits for Postgres, registers every route, and in a bridge adds the tasks that read their sources.
-func (p *process) addRoutes(ctx context.Context) error {
+// configure waits for Postgres, and gives the engine the configuration's routes and retention.
+func (p *process) configure(ctx context.Context) error {
 	if err := p.engine.AwaitDatabase(ctx); err != nil {
 		return err
 	}
@@ -30,24 +32,24 @@ func (p *process) addRoutes(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, settings := range p.Config.Routes {
+	routes := p.Config.Routes
+	if len(p.Config.RocketMQ.NameServers) > 0 {
+		// With no target named, each message goes to its own topic.
+		routes = append(slices.Clip(routes), config.Route{Spec: send.Spec(send.ServiceRoute, p.Config.TaskQueue)})
+	}
+	for _, settings := range routes {
 		to, err := p.target(settings)
 		if err != nil {
 			return inRoute(settings, err)
 		}
-		r, err := p.engine.AddRoute(ctx, settings.Spec, to)
-		if err != nil {
+		if _, err := p.engine.AddRoute(ctx, engine.Setup{Spec: settings.Spec, Source: p.source(settings), Target: to}); err != nil {
 			return err
 		}
-		if read := p.source(settings, r); read != nil && p.Role.bridges() {
-			p.tasks = append(p.tasks, func(ctx context.Context) error { return inRoute(settings, read(ctx)) })
-		}
 	}
-	if p.sender == nil {
-		return nil
+	if err := p.engine.SetRetention(ctx, store.Retention(p.Config.Retention)); err != nil || !p.Role.bridges() {
+		return err
 	}
-	_, err := p.engine.AddRoute(ctx, send.Spec(send.ServiceRoute, p.Config.TaskQueue), target.NewTopic(p.sender, ""))
-	return err
+	return p.engine.MarkRemovedRoutes(ctx)
 }
 
 // checkGroups refuses a hand-back to a group that the broker says it does not have.
@@ -65,27 +67,28 @@ func (p *process) checkGroups(ctx context.Context) error {
 }
 
 func (p *process) target(r config.Route) (target.Target, error) {
-	switch {
-	case r.HTTP != nil:
+	if r.HTTP != nil {
 		return r.HTTP.Target(r.Spec)
-	case r.HandBack == nil:
-		return target.NewTopic(p.sender, r.Topic), nil
-	case r.HandBack.Origin:
-		return target.NewOrigin(p.sender, source.DeadLetters(*r.DeadLetters).Drains), nil
 	}
-	return target.NewGroup(p.sender, r.HandBack.Group), nil
+	sender, err := p.engine.Sender()
+	switch {
+	case err != nil:
+		return nil, err
+	case r.HandBack == nil:
+		return target.NewTopic(sender, r.Topic), nil
+	case r.HandBack.Origin:
+		return target.NewOrigin(sender, source.DeadLetters(*r.DeadLetters).Drains), nil
+	}
+	return target.NewGroup(sender, r.HandBack.Group), nil
 }
 
 // source is nil for a route that takes failures only over HTTP.
-func (p *process) source(settings config.Route, r *delivery.Route) task {
-	cluster, intake := p.Config.RocketMQ, p.engine.Intake
+func (p *process) source(r config.Route) engine.Source {
 	switch {
-	case settings.Consume != nil:
-		return func(ctx context.Context) error { return source.Consume(ctx, cluster, *settings.Consume, intake, r) }
-	case settings.DeadLetters != nil:
-		return func(ctx context.Context) error {
-			return source.Drain(ctx, cluster, source.DeadLetters(*settings.DeadLetters), intake, r)
-		}
+	case r.Consume != nil:
+		return p.engine.Consume(*r.Consume)
+	case r.DeadLetters != nil:
+		return p.engine.Drain(source.DeadLetters(*r.DeadLetters))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package service assembles a process from a configuration: a bridge, a worker or both.
+// Package service turns a configuration into the routes and the parts of an engine: a bridge, a worker or both.
 package service
 
 import (
@@ -6,16 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime"
+	"runtime/debug"
 
 	"go.temporal.io/sdk/contrib/envconfig"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/config"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/redrive"
-	"github.com/reprise-mq/reprise/internal/rocketmq"
 )
 
 // Role is what a process does. Every role also starts workflows for committed messages.
@@ -56,7 +54,7 @@ func EngineOptions(cfg *config.Config) (engine.Options, error) {
 		DatabaseURL: os.Getenv("DATABASE_URL"),
 		Temporal:    temporal,
 		TaskQueue:   cfg.TaskQueue,
-		Retention:   new(engine.Retention(cfg.Retention)),
+		Cluster:     cfg.RocketMQ,
 	}, nil
 }
 
@@ -82,37 +80,29 @@ func Migrate(ctx context.Context, moveNamespace bool) error {
 	return e.Migrate(ctx)
 }
 
-// task is one long-running part of a process. It returns nil once its context has ended and its work is drained.
-type task func(context.Context) error
+// gcPercent lets the heap grow to four times its live size between collections. The live heap is small
+// and a storm allocates fast, so at Go's default the collector would run many times a second.
+const gcPercent = 300
 
-// process holds what the tasks of one Run share.
+// process holds what the parts of one Run share.
 type process struct {
 	Options
 	engine *engine.Engine
-	jobs   *redrive.Service
-	// sender is nil when there is no name server.
-	sender *rocketmq.Sender
-	tasks  []task
+	parts  engine.Parts
 }
 
 // Run runs a role until ctx ends, a part fails or an idle worker exits. It then
 // lets the work under way finish. Ending ctx is not an error.
 func Run(ctx context.Context, options Options) error {
-	// The live heap is small and a storm allocates fast, so the collector would run
-	// many times a second. It counts these bytes, which are never touched, as live.
-	defer runtime.KeepAlive(make([]byte, 48<<20))
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	e, err := open(ctx, options.Config)
 	if err != nil {
 		return err
 	}
 	defer e.Close()
-	p := &process{Options: options, engine: e, jobs: redrive.New(e)}
-	if len(p.Config.RocketMQ.NameServers) > 0 {
-		if p.sender, err = rocketmq.NewSender(p.Config.RocketMQ); err != nil {
-			return err
-		}
-		defer p.sender.Close()
-	}
+	p := &process{Options: options, engine: e}
 
 	// The port comes first, so that a process that cannot have it changes no route's settings.
 	var url string
@@ -124,27 +114,30 @@ func Run(ctx context.Context, options Options) error {
 		defer func() { _ = listener.Close() }() // the server has usually closed it
 		url = "http://" + listener.Addr().String()
 	}
-	err = p.addRoutes(ctx)
+	err = p.configure(ctx)
 	if ctx.Err() != nil {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	p.tasks = append(p.tasks, e.RunDispatcher)
 	if p.Role.bridges() {
-		p.tasks = append(p.tasks, p.runJobs, p.runAlerts)
+		p.parts.Sources = true
+		p.parts.Tasks = append(p.parts.Tasks, p.runJobs, p.runAlerts, e.RunRemovalWatch)
 	}
 	if p.Role.works() {
-		p.Worker.Register = p.jobs.Register
-		p.tasks = append(p.tasks, func(ctx context.Context) error { return e.RunWorker(ctx, p.Worker) })
+		p.Worker.Jobs = true
+		p.parts.Worker = &p.Worker
 	}
 
 	slog.Info("started", "role", p.Role, "url", url, "routes", len(p.Config.Routes), "task_queue", e.TaskQueue, "version", p.Version)
 	if p.Started != nil {
 		p.Started(url)
 	}
-	return runTogether(ctx, p.tasks)
+	defer context.AfterFunc(ctx, func() {
+		slog.Info("stopping once the work under way is done; a second signal exits at once")
+	})()
+	return e.Run(ctx, p.parts)
 }
 
 func (p *process) runJobs(ctx context.Context) error {
@@ -152,28 +145,11 @@ func (p *process) runJobs(ctx context.Context) error {
 	for _, r := range p.Config.Routes {
 		rules = append(rules, r.AutoRedrive...)
 	}
-	p.jobs.Run(ctx, rules)
+	p.engine.Jobs.Run(ctx, rules)
 	return nil
 }
 
 func (p *process) runAlerts(ctx context.Context) error {
 	alerts.Run(ctx, p.engine.Store, p.Config.Alerts)
 	return nil
-}
-
-// runTogether stops all tasks as soon as one returns, and gives the first error.
-func runTogether(ctx context.Context, tasks []task) error {
-	defer context.AfterFunc(ctx, func() {
-		slog.Info("stopping once the work under way is done; a second signal exits at once")
-	})()
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	var group errgroup.Group
-	for _, run := range tasks {
-		group.Go(func() error {
-			defer stop()
-			return run(running)
-		})
-	}
-	return group.Wait()
 }

@@ -66,7 +66,7 @@ type Findings struct {
 // CheckAlerts surveys the routes and stores what judge finds, with a delivery of
 // each new alert to each webhook. It does nothing while another replica is checking.
 func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webhooks []string, judge func(Survey) (Findings, error)) error {
-	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+	return transact(ctx, s.pool, func(tx pgx.Tx) error {
 		var (
 			survey Survey
 			mine   bool
@@ -77,11 +77,11 @@ func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webh
 			return err
 		}
 		read.Queue(`select name, paused, breaker, breaker_cause, coalesce(waiting, 0), (
-				select count(*) from reprise.dead_letters d where d.route collate "C" = r.name and d.state collate "C" = 'parked'
-					and d.parked_at > now() - $1::interval and d.first_parked_at > now() - $1::interval and d.reason <> 'imported')
+				select count(*) from reprise.ledger l where l.route = r.name and l.state = 'parked'
+					and `+listedAt+` > now() - $1::interval and l.first_parked_at > now() - $1::interval and l.reason <> 'imported')
 			from reprise.routes r left join (
-				select route as name, sum(case state when 'waiting' then n when 'redriving' then -n end)::bigint as waiting
-				from reprise.route_counts group by route) counts using (name)
+				select route as name, sum(n)::bigint as waiting from reprise.route_counts where state = 'waiting' group by route
+			) counts using (name)
 			order by name`, surgeWindow).Query(into(&survey.Routes, pgx.RowToStructByPos[RouteHealth]))
 		read.Queue(`select route, cause_id, sum(n)::bigint from reprise.cause_counts group by 1, 2 having sum(n) > 0 order by 3 desc, 2`).
 			Query(into(&survey.Causes, pgx.RowToStructByPos[CauseCount]))

@@ -9,7 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-const longestProbeGap = 30 * time.Second
+// LongestProbeGap is the most time between two probes of an open breaker.
+const LongestProbeGap = 30 * time.Second
 
 // OpenBreaker opens a closed breaker and returns the route's state, whoever set it.
 func (s *Store) OpenBreaker(ctx context.Context, routeName, cause string) (RouteState, error) {
@@ -53,7 +54,7 @@ func (s *Store) ShareAnswers(ctx context.Context, answers map[string]time.Time) 
 func (s *Store) ClaimProbe(ctx context.Context, routeName string) (bool, error) {
 	tag, err := s.hot.Exec(ctx, `update reprise.routes
 		set probe_at = now() + least(greatest((now() - breaker_changed_at) / 10, '1 second'), $2::interval)
-		where name = $1 and breaker = 'open' and not paused and probe_at <= now()`, routeName, longestProbeGap)
+		where name = $1 and breaker = 'open' and not paused and probe_at <= now()`, routeName, LongestProbeGap)
 	return tag.RowsAffected() == 1, err
 }
 
@@ -62,13 +63,6 @@ const probeNow = `update reprise.routes set probe_at = now() where name = $1 and
 // ProbeNow brings an open breaker's next probe forward, for when a person expects the target to be back.
 func (s *Store) ProbeNow(ctx context.Context, routeName string) error {
 	_, err := s.pool.Exec(ctx, probeNow, routeName)
-	return err
-}
-
-// probeNowFor is ProbeNow for a message's route.
-func probeNowFor(ctx context.Context, tx pgx.Tx, message int64) error {
-	_, err := tx.Exec(ctx, `update reprise.routes set probe_at = now()
-		where name = (select route from reprise.messages where id = $1) and breaker = 'open'`, message)
 	return err
 }
 

@@ -8,41 +8,29 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/reprise-mq/reprise/internal/lifecycle"
 	"github.com/reprise-mq/reprise/internal/route"
 )
 
-// Owner is a workflow and its row in the cohorts table.
-type Owner struct {
-	Cohort     int64
-	WorkflowID string
-}
-
-// Entry is a row of the ledger.
-type Entry struct {
-	ID         int64
-	Generation int32
-	Attempts   int32
-	// Retry is which retry comes next.
-	Retry int32
-	Size  int32
-	Once  bool
-	// Started means that an attempt which is unsafe to repeat began and has not reported back.
-	Started bool
-	RoundAt time.Time
+// Wave is the waiting members of a cohort that fall due at one moment.
+type Wave struct {
+	// DueAt, if an attempt holds the members, is when its lease will end unless it is renewed.
 	DueAt   time.Time
-	// Busy means that an attempt holds the row. DueAt is then when to look again.
-	Busy  bool
+	Claimed bool
+	Count   int
+	// Retry and Cause are those of one of them.
+	Retry int
 	Cause string
 }
 
-// Members is what a workflow owns.
+// Members sums up what a workflow owns.
 type Members struct {
 	// Now is the database's clock.
 	Now time.Time
-	// Waiting is in ID order.
-	Waiting []Entry
-	Parked  int
-	// ParkedReason and ParkedCause are from one of the parked members.
+	// Waves has the earliest first.
+	Waves  []Wave
+	Parked int
+	// ParkedReason is that of one of the parked members, and ParkedCause that of most.
 	ParkedReason route.Reason
 	ParkedCause  string
 }
@@ -50,23 +38,70 @@ type Members struct {
 // Members reads what a cohort holds. It is empty for a cohort that does not exist.
 func (s *Store) Members(ctx context.Context, cohort int64) (m Members, err error) {
 	// An attempt has no deadline of its own, and would wait on a dead connection until TCP gave up.
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
-	var batch pgx.Batch
-	batch.Queue(`select id, generation, attempts, retry, size, once, started, round_at,
-			case when `+unclaimed+` then due_at else greatest(due_at, least(lease_until, now() + '5 seconds'), now() + '1 second') end,
-			not `+unclaimed+`, cause
-		from reprise.ledger where cohort = $1`, cohort).Query(into(&m.Waiting, func(row pgx.CollectableRow) (e Entry, err error) {
-		err = row.Scan(&e.ID, &e.Generation, &e.Attempts, &e.Retry, &e.Size, &e.Once, &e.Started, &e.RoundAt, &e.DueAt, &e.Busy, &e.Cause)
-		return e, err
-	}))
-	batch.Queue(`select now(), count(*), coalesce(min(reason), ''), coalesce(mode() within group (order by cause collate "C"), '')
-		from reprise.dead_letters where cohort = $1 and state = 'parked'`, cohort).QueryRow(func(row pgx.Row) error {
-		return row.Scan(&m.Now, &m.Parked, &m.ParkedReason, &m.ParkedCause)
+	// One statement, so that a member which is parked at this moment is counted once.
+	batch := batchByKey()
+	batch.Queue(`
+		with members as materialized (
+			select state = 'parked' as parked, `+isClaimed(`cohort = $1`)+` as claimed, due_at, retry, cause, reason
+			from reprise.ledger l where cohort = $1)
+		select now(), parked, claimed, case when parked then now() when claimed then (
+				select greatest(min(lease_until), now() + '1 second') from reprise.claims
+				where cohort = $1 and not reprise.lapsed(lease_until)) else due_at end as due,
+			count(*) as n, min(retry), cause, min(reason)
+		from members group by parked, claimed, due, cause order by due, n desc`, cohort).Query(func(rows pgx.Rows) error {
+		var (
+			w      Wave
+			parked bool
+			reason route.Reason
+		)
+		fields := []any{&m.Now, &parked, &w.Claimed, &w.DueAt, &w.Count, &w.Retry, &w.Cause, &reason}
+		_, err := pgx.ForEachRow(rows, fields, func() error {
+			if !parked {
+				m.Waves = append(m.Waves, w)
+				return nil
+			}
+			if m.Parked == 0 {
+				m.ParkedReason, m.ParkedCause = reason, w.Cause
+			}
+			m.Parked += w.Count
+			return nil
+		})
+		return err
 	})
-	err = s.hot.SendBatch(ctx, &batch).Close()
-	slices.SortFunc(m.Waiting, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+	err = send(ctx, s.hot, batch)
 	return m, err
+}
+
+// Due is a member of a cohort that is ready to be claimed.
+type Due struct {
+	RowVersion
+	Size, Attempts int32
+	Policy         int32
+	Once           bool
+	// Age is the time since its round of retries began.
+	Age time.Duration
+}
+
+// DueMembers lists, in ID order, the cohort's members that no attempt holds and that are due now or by the given
+// time. It first takes members back from claims that have lapsed.
+func (s *Store) DueMembers(ctx context.Context, cohort int64, by time.Time) (due []Due, err error) {
+	err = transactByKey(ctx, s.hot, func(ctx context.Context, tx pgx.Tx) error {
+		claimed, err := lockCohorts(ctx, tx, []int64{cohort})
+		if err != nil {
+			return err
+		}
+		due, err = collect(ctx, tx, func(row pgx.CollectableRow) (d Due, err error) {
+			err = row.Scan(&d.ID, &d.Version, &d.Size, &d.Attempts, &d.Policy, &d.Once, &d.Age)
+			return d, err
+		}, `select id, version, size, attempts, policy, once, now() - round_at from reprise.ledger
+			where cohort = $1 and state <> 'parked' and due_at <= greatest(now(), $2)`, cohort, by)
+		due = slices.DeleteFunc(due, func(d Due) bool { return claimed[d.RowVersion] })
+		return err
+	})
+	slices.SortFunc(due, func(a, b Due) int { return cmp.Compare(a.ID, b.ID) })
+	return due, err
 }
 
 // Hold notes that the cohort's workflow sleeps until its route is free. ReviewHolds wakes it.
@@ -75,28 +110,25 @@ func (s *Store) Hold(ctx context.Context, cohort int64) error {
 	return err
 }
 
-// ReleaseIdleMembers gives the dispatcher the members that no attempt holds,
-// if any of them is due within the given time.
-func (s *Store) ReleaseIdleMembers(ctx context.Context, cohort int64, within time.Duration) error {
-	_, err := s.hot.Exec(ctx, `update reprise.ledger set cohort = null where id = any(array(
-		select id from reprise.ledger where cohort = $1 and claim is null
-			and (select min(due_at) from reprise.ledger where cohort = $1 and claim is null) < now() + $2
-		for update skip locked))`, cohort, within)
+const notifyCohorts = `update reprise.cohorts set notify_at = now() where id = any($1)`
+
+// Notify has the dispatcher tell the cohort's workflow that its members have changed.
+func (s *Store) Notify(ctx context.Context, cohort int64) error {
+	_, err := s.hot.Exec(ctx, notifyCohorts, []int64{cohort})
 	return err
 }
 
 // CloseCohort forgets a workflow that has no waiting member. Its dead letters
 // still name it, so that a signal which arrives as it closes can reach them.
 func (s *Store) CloseCohort(ctx context.Context, cohort int64) error {
-	_, err := s.hot.Exec(ctx, `delete from reprise.cohorts where id = $1 and not exists (select from reprise.ledger where cohort = $1)`, cohort)
-	return err
+	batch := batchByKey()
+	batch.Queue(`delete from reprise.cohorts
+		where id = $1 and not exists (select from reprise.ledger where cohort = $1 and state <> 'parked')`, cohort)
+	return send(ctx, s.hot, batch)
 }
 
-// Fate says in a word where a message is: waiting, a dead letter's state, or its last attempt's outcome.
-func (s *Store) Fate(ctx context.Context, message int64) (fate string, err error) {
-	err = s.hot.QueryRow(ctx, `select coalesce(
-		(select 'waiting' from reprise.ledger where id = $1),
-		(select nullif(state, 'resolved') from reprise.dead_letters where id = $1),
-		(select outcome from reprise.attempts where message = $1 order by number desc limit 1), '')`, message).Scan(&fate)
-	return fate, err
+// State returns a message's state, which is NotStored if it has expired.
+func (s *Store) State(ctx context.Context, message int64) (state lifecycle.State, err error) {
+	err = s.hot.QueryRow(ctx, `select coalesce((select state from reprise.ledger where id = $1), '')`, message).Scan(&state)
+	return state, err
 }

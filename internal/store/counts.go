@@ -2,10 +2,14 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/lifecycle"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/view"
 )
@@ -23,21 +27,22 @@ const (
 var sampleSteps = []time.Duration{10 * time.Second, 4 * time.Minute, 30 * time.Minute}
 
 // sizes are each route's backlog and number of parked messages.
-const sizes = `select route, coalesce(sum(n) filter (where state = 'waiting'), 0)::bigint as backlog,
+const sizes = `select route, coalesce(sum(n) filter (where state in ('waiting', 'redriving')), 0)::bigint as backlog,
 	coalesce(sum(n) filter (where state = 'parked'), 0)::bigint as parked from reprise.route_counts group by route`
 
 // Tally folds the changes to the kept counts, and samples the counts for History.
 // Counts are exact without it, but slow down as changes pile up.
 func (s *Store) Tally(ctx context.Context) error {
 	var batch pgx.Batch
-	batch.Queue(`select pg_advisory_xact_lock(hashtext('reprise.tally')), set_config('enable_nestloop', 'off', true)`)
-	for table, group := range map[string]string{"reprise.route_counts": "route, state", "reprise.cause_counts": "route, cause_id"} {
+	batch.Queue(`select pg_advisory_xact_lock(hashtext('reprise.tally'))`)
+	for table, group := range map[string]string{"route_counts": "route, state, policy", "cause_counts": "route, cause_id"} {
 		batch.Queue(`
 			with folded as (
-				delete from ` + table + ` where (` + group + `) in (
-					select ` + group + ` from ` + table + ` group by 1, 2 having count(*) > 1)
+				delete from reprise.` + table + ` where ctid = any(array(
+					select unnest(array_agg(ctid)) from reprise.` + table + ` group by ` + group + ` having count(*) > 1))
 				returning *)
-			insert into ` + table + ` select ` + group + `, sum(n) from folded group by 1, 2 having sum(n) <> 0`)
+			insert into reprise.` + table + ` (` + group + `, n)
+			select ` + group + `, sum(n) from folded group by ` + group + ` having sum(n) <> 0`)
 	}
 	for _, step := range sampleSteps {
 		// The row of the route '' marks a step in which Reprise was running, even with nothing to count.
@@ -68,41 +73,72 @@ func (s *Store) History(ctx context.Context, name string, window time.Duration) 
 		order by 1`, storable(name), step, window)
 }
 
+// queueCounts appends what the moves change in the kept counts. Appending lets no transaction wait for another.
+func queueCounts(batch *pgx.Batch, moves []*move) {
+	type stateKey struct {
+		route  string
+		state  lifecycle.State
+		policy int32
+	}
+	type causeKey struct{ route, cause string }
+	states, causes := map[stateKey]int64{}, map[causeKey]int64{}
+	count := func(s *Standing, n int64) {
+		if s.State != lifecycle.NotStored {
+			states[stateKey{s.Route, s.State, s.Policy}] += n
+		}
+		if s.State == lifecycle.Parked {
+			causes[causeKey{s.Route, s.Cause}] += n
+		}
+	}
+	for _, m := range moves {
+		count(&m.from.Standing, -1)
+		count(&m.to, 1)
+	}
+	if keys := changedKeys(states); len(keys) > 0 {
+		batch.Queue(`insert into reprise.route_counts (route, state, policy, n)
+			select * from unnest($1::text[], $2::text[], $3::int[], $4::bigint[])`,
+			column(keys, func(k stateKey) string { return k.route }),
+			column(keys, func(k stateKey) string { return string(k.state) }),
+			column(keys, func(k stateKey) int32 { return k.policy }),
+			column(keys, func(k stateKey) int64 { return states[k] }))
+	}
+	if keys := changedKeys(causes); len(keys) > 0 {
+		batch.Queue(`insert into reprise.cause_counts (route, cause_id, n)
+			select * from unnest($1::text[], $2::text[], $3::bigint[])`,
+			column(keys, func(k causeKey) string { return k.route }),
+			column(keys, func(k causeKey) string { return cause.ID(k.cause) }),
+			column(keys, func(k causeKey) int64 { return causes[k] }))
+	}
+}
+
+func changedKeys[K comparable](changes map[K]int64) []K {
+	return only(slices.Collect(maps.Keys(changes)), func(key K) bool { return changes[key] != 0 })
+}
+
 // RouteStatuses returns every route with what it holds, by name, or just the one named.
 func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, error) {
 	rows, err := collectInOrder(ctx, s.pool, func(row pgx.CollectableRow) (view.Route, error) {
 		var (
 			r             view.Route
 			spec          route.Spec
-			counts        map[string]int64
+			counts        map[lifecycle.State]int64
 			since, oldest *time.Time
 		)
-		err := row.Scan(&r.Name, &spec, &r.Paused, &r.Breaker, &since, &r.BreakerCause, &counts, &oldest)
-		r.Source, r.Target, r.Schedule, r.MaxRetries = spec.Source, spec.Target, spec.Policy.String(), spec.Policy.MaxRetries()
-		r.Backlog, r.Parked, r.Redriving = counts[view.StateWaiting], counts[view.StateParked], counts[view.StateRedriving]
-		r.HandedBack, r.Resolved, r.Discarded = counts[view.StateHandedBack], counts[view.StateResolved], counts[view.StateDiscarded]
+		err := row.Scan(&r.Name, &spec, &r.Removed, &r.Paused, &r.Breaker, &since, &r.BreakerCause, &counts, &oldest)
+		r.Source, r.Target = spec.Source, spec.Target
+		r.Schedule, r.MaxRetries = spec.Policy.String(), spec.Policy.MaxRetries()
+		r.Parked, r.Redriving = counts[lifecycle.Parked], counts[lifecycle.Redriving]
+		r.Backlog, r.HandedBack = counts[lifecycle.Waiting]+r.Redriving, counts[lifecycle.HandedBack]
+		r.Resolved, r.Discarded = counts[lifecycle.Resolved], counts[lifecycle.Discarded]
 		r.BreakerSince, r.OldestParked = orZero(since), orZero(oldest)
 		return r, err
 	}, `
 		with counts as materialized (
 			select route, jsonb_object_agg(state, n) as by_state
 			from (select route, state, sum(n) as n from reprise.route_counts group by 1, 2) sums group by 1)
-		select name, spec, paused, breaker, breaker_changed_at, breaker_cause,
+		select name, spec, removed, paused, breaker, breaker_changed_at, breaker_cause,
 			(select by_state from counts where route = r.name),
-			(select parked_at from reprise.dead_letters
-				where route collate "C" = r.name and state collate "C" = 'parked' order by parked_at limit 1)
+			(select parked_at from reprise.ledger l where route = r.name and state = 'parked' order by `+listedAt+` limit 1)
 		from reprise.routes r where $1 in ('', name) order by name`, storable(name))
 	return append([]view.Route{}, rows...), err
-}
-
-func orZero(at *time.Time) time.Time {
-	if at == nil {
-		return time.Time{}
-	}
-	return *at
-}
-
-// RouteNames lists the routes, in order.
-func (s *Store) RouteNames(ctx context.Context) ([]string, error) {
-	return collect(ctx, s.pool, pgx.RowTo[string], `select name from reprise.routes order by name`)
 }

@@ -5,75 +5,123 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/reprise-mq/reprise/internal/lifecycle"
 )
 
 // expiryBatch keeps each deletion short, so that it never holds up live work.
 const expiryBatch = 5000
 
-// ExpireDedupe deletes the keys of messages that finished longer ago than age,
-// and claims that were abandoned as long ago. A stored message's key stays until it finishes.
-func (s *Store) ExpireDedupe(ctx context.Context, age time.Duration) error {
-	for after := (time.Time{}); ; {
-		// A step ends between two timestamps, so that no row is passed over or read twice.
-		var last *time.Time
-		err := s.hot.QueryRow(ctx, `
-			with step as (
-				select max(created_at) as last from (
-					select created_at from reprise.dedupe where created_at > $1 and created_at < now() - $2::interval
-					order by created_at limit $3) oldest
-			), gone as (
-				delete from reprise.dedupe where created_at > $1 and created_at <= (select last from step)
-					and coalesce(done_at, case when message is null then lease_until end) < now() - $2::interval)
-			select last from step`, after, age, expiryBatch).Scan(&last)
-		if err != nil || last == nil {
+// Retention is how long things are kept once they are finished.
+type Retention struct {
+	// Dedupe is how long a finished message's duplicates are suppressed.
+	Dedupe time.Duration
+	// History is for finished messages and their attempts.
+	History time.Duration
+	// Discarded is how long a discard can be undone.
+	Discarded time.Duration
+	Audit     time.Duration
+}
+
+const setRetention = `update reprise.installation set (keep_dedupe, keep_history, keep_discarded, keep_audit) = ($1, $2, $3, $4)`
+
+// SetRetention records the retention that every process applies from now on.
+func (s *Store) SetRetention(ctx context.Context, r Retention) error {
+	_, err := s.pool.Exec(ctx, setRetention, r.Dedupe, r.History, r.Discarded, r.Audit)
+	return err
+}
+
+// SuggestRetention is SetRetention for an installation that shows no sign of a service: it has no
+// retention and none of the service's routes, a day after its tables were made or upgraded.
+func (s *Store) SuggestRetention(ctx context.Context, r Retention) error {
+	_, err := s.pool.Exec(ctx, setRetention+` where keep_dedupe is null and created_at < now() - interval '1 day'
+		and not exists (select from reprise.routes where not (spec->'hosted')::boolean)`, r.Dedupe, r.History, r.Discarded, r.Audit)
+	return err
+}
+
+// ExpireHistory deletes the messages that finished or were discarded longer ago than
+// they are kept. It reads no other message, and deletes none in any other state.
+func (s *Store) ExpireHistory(ctx context.Context) error {
+	for _, expired := range []string{
+		`state = 'done' and changed_at < now() - (select keep_history from reprise.installation)`,
+		`state = 'resolved' and changed_at < now() - (select keep_history from reprise.installation)`,
+		`state = 'discarded' and changed_at < now() - (select keep_discarded from reprise.installation)`,
+	} {
+		if _, err := s.purgeAll(ctx, expired+` order by changed_at`); err != nil {
 			return err
 		}
-		after = *last
+	}
+	return nil
+}
+
+// purgeAll deletes, a batch at a time, the messages whose ledger rows l meet a condition that ends in their order.
+func (s *Store) purgeAll(ctx context.Context, condition string, args ...any) (total int, err error) {
+	p := params(args)
+	query := `select ` + entryColumns + ` from reprise.ledger l where ` + condition + ` limit ` + p.add(expiryBatch)
+	for {
+		var purged []*move
+		err := transactByKey(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error {
+			entries, err := collect(ctx, tx, scanEntry, query, p...)
+			if err != nil {
+				return err
+			}
+			purged, err = apply(ctx, tx, column(entries, func(e *Entry) *move { return newMove(e, lifecycle.Expire) }))
+			return err
+		})
+		if err != nil {
+			return total, err
+		}
+		if total += len(purged); len(purged) < expiryBatch {
+			return total, nil
+		}
 	}
 }
 
-// ExpireHistory deletes messages that finished longer ago than finished, or were
-// discarded longer ago than discarded. It never deletes one that is waiting or parked.
-func (s *Store) ExpireHistory(ctx context.Context, finished, discarded time.Duration) error {
-	for after := int64(0); ; {
-		type candidate struct {
-			ID  int64
-			Old bool
-		}
-		page, err := collect(ctx, s.hot, pgx.RowToStructByPos[candidate],
-			`select id, received_at < now() - $2::interval from reprise.messages where id > $1 order by id limit $3`,
-			after, min(finished, discarded), expiryBatch)
-		// IDs rise with time, so nothing old lies beyond a page that starts young.
-		if err != nil || len(page) == 0 || !page[0].Old {
-			return err
-		}
-		ids := column(page, func(c candidate) int64 { return c.ID })
-		if err := pgx.BeginFunc(ctx, s.hot, func(tx pgx.Tx) error { return expireMessages(ctx, tx, ids, finished, discarded) }); err != nil {
-			return err
-		}
-		after = ids[len(ids)-1]
+// queueForgetAttempts deletes the rows of attempts whose last message the moves have purged.
+func queueForgetAttempts(batch *pgx.Batch, moves []*move) {
+	if purged := only(moves, func(m *move) bool { return m.event == lifecycle.Expire }); len(purged) > 0 {
+		batch.Queue(`delete from reprise.attempts a
+			where block = any($1) and (select true from reprise.ledger where id = any(a.messages) limit 1) is null`,
+			blocksOf(column(purged, (*move).id)))
 	}
 }
 
-func expireMessages(ctx context.Context, tx pgx.Tx, ids []int64, finished, discarded time.Duration) error {
-	var (
-		expired []int64
-		choose  pgx.Batch
-	)
-	// Deleting the dead letter settles any race with a restore, and locking the last attempt any with a returning hand-back.
-	choose.Queue(`delete from reprise.dead_letters where id = any($1) and changed_at < now() -
-		case when state = 'discarded' then $3::interval when state in ('resolved', 'handed_back') then $2::interval end returning id`,
-		ids, finished, discarded).Query(into(&expired, pgx.RowTo[int64]))
-	choose.Queue(`select id from unnest($1::bigint[]) m (id) where coalesce(
-		(select false from reprise.ledger where id = m.id), (select false from reprise.dead_letters where id = m.id),
-		(select finished_at < now() - $2::interval from reprise.attempts where message = m.id order by number desc limit 1 for update))`,
-		ids, finished).Query(into(&expired, pgx.RowTo[int64]))
-	if err := tx.SendBatch(ctx, &choose).Close(); err != nil || len(expired) == 0 {
-		return err
+// ExpireAudit deletes the audit rows that are older than they are kept.
+func (s *Store) ExpireAudit(ctx context.Context) error {
+	for {
+		// IDs rise with time, so the oldest rows are the first.
+		tag, err := s.pool.Exec(ctx, `delete from reprise.audit
+			where id = any(array(select id from reprise.audit order by id limit $1))
+				and at < now() - (select keep_audit from reprise.installation)`, expiryBatch)
+		if err != nil || tag.RowsAffected() < expiryBatch {
+			return err
+		}
 	}
-	var remove pgx.Batch
-	remove.Queue(`with gone as (delete from reprise.messages where id = any($1) returning dedupe_key)
-		update reprise.dedupe set done_at = now() where key = any(array(select dedupe_key from gone)) and done_at is null and claim is null`, expired)
-	remove.Queue(`delete from reprise.attempts where message = any($1)`, expired)
-	return tx.SendBatch(ctx, &remove).Close()
+}
+
+// ExpireRoutes deletes the routes and the policies that no process has had for
+// unseenFor and that no message uses, and the chores that have not been due for as long.
+func (s *Store) ExpireRoutes(ctx context.Context, unseenFor time.Duration) error {
+	return transact(ctx, s.pool, func(tx pgx.Tx) error {
+		// Whoever adds a message holds a lock on its route, so the counts are complete once we have these.
+		unseen, err := collect(ctx, tx, pgx.RowTo[string],
+			`select name from reprise.routes where seen_at < now() - $1::interval for update skip locked`, unseenFor)
+		if err != nil {
+			return err
+		}
+		empty, err := collect(ctx, tx, pgx.RowTo[string], `select unnest($1::text[])
+			except select route from reprise.route_counts group by route having sum(n) > 0`, unseen)
+		if err != nil {
+			return err
+		}
+		var batch pgx.Batch
+		queueForgetRoutes(&batch, empty)
+		// A route's latest registration stays, since failures can be handed to a Go program's route while it is away.
+		batch.Queue(`delete from reprise.policies p
+			where seen_at < now() - $1::interval
+				and registered_at < (select max(registered_at) from reprise.policies where route = p.route)
+				and id not in (select policy from reprise.route_counts group by policy having sum(n) > 0)`, unseenFor)
+		batch.Queue(`delete from reprise.chores where next_at < now() - $1::interval`, unseenFor)
+		return send(ctx, tx, &batch)
+	})
 }

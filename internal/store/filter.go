@@ -3,11 +3,13 @@ package store
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/lifecycle"
 	"github.com/reprise-mq/reprise/internal/view"
 )
 
@@ -45,57 +47,119 @@ func (c *conditions) between(p *params, column string, since, until time.Time) {
 
 func (c conditions) String() string { return cmp.Or(strings.Join(c, " and "), "true") }
 
-// deadLetters is the filter as a condition on reprise.dead_letters d. Run it on
-// Store.pool, which plans each statement for its arguments.
-func (f Filter) deadLetters(p *params) string {
-	c := f.named(p, "d.id")
-	// Without statistics the planner cannot tell which index is the narrowest, so
-	// the others are ruled out: only the collation "C" matches an index.
-	collation, state := ` collate "C"`, `d.state collate "C" = ?`
+// listedAt is when the ledger row l was parked or, if it never was, when it arrived. The indexes spell it the same way.
+const listedAt = `coalesce(l.parked_at, l.round_at)`
+
+// selection is a Filter as one of the two lists reads it.
+type selection struct {
+	Filter
+	states []lifecycle.State
+	// ofBacklog makes times those of arrival, and the error that of the last attempt.
+	ofBacklog bool
+}
+
+// deadLetters selects the parked messages, or those in the filter's state. "all" is the states of
+// a dead letter. A search for particular messages also finds those that a retry finished.
+func (f Filter) deadLetters() selection {
+	if f.State != view.AnyState {
+		return selection{Filter: f, states: []lifecycle.State{cmp.Or(lifecycle.State(f.State), lifecycle.Parked)}}
+	}
+	states := []lifecycle.State{lifecycle.Parked, lifecycle.Redriving, lifecycle.HandedBack, lifecycle.Resolved, lifecycle.Discarded}
 	if f.isLookup() {
-		collation = ""
+		states = append(states, lifecycle.Done)
 	}
-	if len(c) > 0 {
-		state = `d.state || '' = ?`
-	}
-	c.where(p, state, f.state())
-	c.where(p, `d.route`+collation+` = ?`, f.Route)
-	c.where(p, `d.cause_id`+collation+` = ?`, f.causeID())
-	for column, value := range map[string]string{"d.topic": f.Topic, "d.tag": f.Tag} {
-		c.where(p, column+` = ?`, value)
-		if !f.isLookup() {
-			c.where(p, `hashtext(`+column+`) = hashtext(?)`, value)
-		}
-	}
-	c.where(p, `d.key_hashes @> array[hashtext(?)]`, f.Key)
-	c.where(p, `d.workflow_id = ?`, f.Workflow)
-	c.where(p, `d.reason = ?`, f.Reason)
-	c.where(p, `strpos(lower(d.error), lower(?)) > 0`, f.Error)
-	c.between(p, "d.parked_at", f.Since, f.Until)
-	return append(c, f.content(p, "d.id", nil)...).String()
+	return selection{Filter: f, states: states}
 }
 
-// lastError is the latest error of the ledger row l.
-const lastError = `coalesce((select error from reprise.attempts where message = l.id order by number desc limit 1), l.cause)`
-
-// waiting is the filter as a condition on reprise.ledger l.
-func (f Filter) waiting(p *params) string {
-	c := f.named(p, "l.id")
-	c.where(p, `l.route = ?`, f.Route)
-	c.where(p, `l.cohort = (select id from reprise.cohorts where workflow_id = ?)`, f.Workflow)
-	// As cause.ID: the ledger holds only the text.
-	c.where(p, `starts_with(encode(sha256(convert_to(l.cause, 'UTF8')), 'hex'), ?)`, f.causeID())
-	c.where(p, `strpos(lower(`+lastError+`), lower(?)) > 0`, f.Error)
-	var headers conditions
-	headers.where(p, `m.topic = ?`, f.Topic)
-	headers.where(p, `m.tag = ?`, f.Tag)
-	headers.between(p, "m.received_at", f.Since, f.Until)
-	return append(c, f.content(p, "l.id", headers)...).String()
+// backlog selects the messages that wait for an attempt.
+func (f Filter) backlog() selection {
+	return selection{Filter: f, states: []lifecycle.State{lifecycle.Waiting, lifecycle.Redriving}, ofBacklog: true}
 }
 
-// named limits the column id to the messages that the filter names outright.
-func (f Filter) named(p *params, id string) conditions {
-	var c conditions
+func (s selection) includes(state lifecycle.State) bool { return slices.Contains(s.states, state) }
+
+func (s selection) parkedOnly() bool { return len(s.states) == 1 && s.states[0] == lifecycle.Parked }
+
+// inStates is the condition that a column named state is one of the selection's.
+func (s selection) inStates(p *params) string {
+	if len(s.states) == 1 {
+		return `state = ` + p.add(s.states[0])
+	}
+	return `state = any(` + p.add(s.states) + `::text[])`
+}
+
+// rows is what follows "from" in a query for the selected ledger rows, as l. It ends in a where clause.
+// Run it with search or collectInOrder, which plan each statement for its arguments.
+func (s selection) rows(p *params) string {
+	if !s.isLookup() {
+		return `reprise.ledger l where ` + s.inRoute(p) + ` and ` + s.inStates(p) + ` and ` + s.conditions(p).String()
+	}
+	// "offset 0" has the few rows fetched first, whatever the planner believes of the other conditions.
+	return `(select * from reprise.ledger where id = any(array(` + s.lookup(p) + `)) offset 0) l
+		where ` + s.inRoute(p) + ` and ` + s.inStates(p) + ` and ` + s.conditions(p).String()
+}
+
+// inRoute names every route if the filter names none, because the index of states begins with the route.
+func (s selection) inRoute(p *params) string {
+	if s.Route == "" {
+		return s.routeColumn() + ` = any(array(select name from reprise.routes))`
+	}
+	return s.routeColumn() + ` = ` + p.add(storable(s.Route))
+}
+
+// routeColumn is the route of the ledger row l, spelled as in the narrowest index that serves the selection.
+func (s selection) routeColumn() string {
+	if s.parkedOnly() && (s.Cause != "" || s.Topic != "" || s.Tag != "") {
+		return `l.route collate "C"`
+	}
+	return `l.route`
+}
+
+// conditions are on the ledger row l, apart from its ID, route and state.
+func (s selection) conditions(p *params) (c conditions) {
+	if s.parkedOnly() {
+		c.where(p, `l.cause_id = ?`, s.causeID())
+	} else {
+		// As cause.ID. Only a parked row keeps it up to date.
+		c.where(p, `starts_with(encode(sha256(convert_to(l.cause, 'UTF8')), 'hex'), ?)`, s.causeID())
+	}
+	c.where(p, `l.topic = ? and hashtext(l.topic) = hashtext(?)`, s.Topic)
+	c.where(p, `l.tag = ? and hashtext(l.tag) = hashtext(?)`, s.Tag)
+	c.where(p, `l.workflow_id = ?`, s.Workflow)
+	c.where(p, `l.reason = ?`, s.Reason)
+	c.where(p, `strpos(lower(`+s.shownError()+`), lower(?)) > 0`, s.Error)
+
+	var content conditions
+	if s.ofBacklog {
+		content.between(p, "m.received_at", s.Since, s.Until)
+	} else {
+		c.between(p, listedAt, s.Since, s.Until)
+	}
+	for _, property := range s.Properties {
+		name, value, _ := strings.Cut(storable(property), "=")
+		content = append(content, `m.properties ->> `+p.add(name)+`::text = `+p.add(value))
+	}
+	if s.Body != "" {
+		content = append(content, bodyContains(p, s.Body))
+	}
+	if len(content) > 0 {
+		// "offset 0" keeps this a lookup for each row, made after the cheaper conditions.
+		c = append(c, `exists (select from reprise.messages m where m.id = l.id and `+content.String()+` offset 0)`)
+	}
+	return c
+}
+
+// shownError is the error that the selection's list shows of the ledger row l.
+func (s selection) shownError() string {
+	if s.ofBacklog {
+		return lastError
+	}
+	return `coalesce(l.error, ` + lastError + `)`
+}
+
+// lookup is a query for the IDs of the messages that meet the filter's IDs, message ID and key.
+func (f Filter) lookup(p *params) string {
+	var queries []string
 	if len(f.IDs) > 0 {
 		numbers := column(f.IDs, func(ref string) int64 {
 			// 0 is no message's number. A message ID may be digits with leading zeros.
@@ -104,39 +168,21 @@ func (f Filter) named(p *params, id string) conditions {
 			}
 			return 0
 		})
-		c = append(c, id+` = any(array(
+		queries = append(queries, `
 			select unnest(coalesce(
 				(select array[id] from reprise.messages where id = r.number),
 				array(select id from reprise.messages where message_id = r.ref)))
-			from unnest(`+p.add(column(f.IDs, storable))+`::text[], `+p.add(numbers)+`::bigint[]) r (ref, number)))`)
+			from unnest(`+p.add(column(f.IDs, storable))+`::text[], `+p.add(numbers)+`::bigint[]) r (ref, number)`)
 	}
-	c.where(p, id+` = any(array(select id from reprise.messages where message_id = ?))`, f.MessageID)
-	return c
-}
-
-// content is the part of the filter, with c, that needs the message's own row, m.
-func (f Filter) content(p *params, id string, c conditions) conditions {
-	c.where(p, `? = any(m.keys)`, f.Key)
-	for _, property := range f.Properties {
-		name, value, _ := strings.Cut(storable(property), "=")
-		c = append(c, `m.properties ->> `+p.add(name)+`::text = `+p.add(value))
+	if f.MessageID != "" {
+		queries = append(queries, `select id from reprise.messages where message_id = `+p.add(storable(f.MessageID)))
 	}
-	if f.Body != "" {
-		c = append(c, bodyContains(p, f.Body))
+	if f.Key != "" {
+		key := p.add(storable(f.Key))
+		queries = append(queries, `select id from reprise.messages
+			where keys <> '{}' and reprise.key_hashes(keys) @> array[hashtext(`+key+`)] and `+key+` = any(keys)`)
 	}
-	if len(c) == 0 {
-		return nil
-	}
-	// "offset 0" keeps this a lookup per row, made after the cheaper conditions.
-	return conditions{`exists (select from reprise.messages m where m.id = ` + id + ` and ` + c.String() + ` offset 0)`}
-}
-
-// state is the state that dead letters must have, or empty for any.
-func (f Filter) state() string {
-	if f.State == view.AnyState {
-		return ""
-	}
-	return cmp.Or(f.State, view.StateParked)
+	return strings.Join(queries, " intersect ")
 }
 
 var causeIDPattern = regexp.MustCompile(`^[0-9a-f]{12}$`)
@@ -148,14 +194,17 @@ func (f Filter) causeID() string {
 	return cause.ID(f.Cause)
 }
 
-// isLookup reports whether the filter has a part that is expected to match few rows.
-func (f Filter) isLookup() bool { return len(f.IDs) > 0 || f.MessageID != "" || f.Key != "" }
+// namesMessages reports whether the filter picks messages one by one.
+func (f Filter) namesMessages() bool { return len(f.IDs) > 0 || f.MessageID != "" }
 
-// isCounted reports whether the kept counts can answer for the filter.
-func (f Filter) isCounted() bool {
-	if f.state() == view.StateParked {
-		f.Cause = ""
+// isLookup reports whether the filter has a part that is expected to match few rows.
+func (f Filter) isLookup() bool { return f.namesMessages() || f.Key != "" }
+
+// isCounted reports whether the kept counts can answer for the selection.
+func (s selection) isCounted() bool {
+	if s.parkedOnly() {
+		s.Cause = ""
 	}
-	f.Route = ""
-	return view.Filter(f).IsEmpty()
+	s.Route = ""
+	return view.Filter(s.Filter).IsEmpty()
 }

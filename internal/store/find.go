@@ -10,22 +10,34 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/lifecycle"
 	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // ErrCursor means that a page's cursor did not come from the same list.
 var ErrCursor = errors.New(`the cursor is not valid: pass the "next" of the page before, unchanged`)
 
-// collectInOrder is collect for a query whose rows an index holds in the order
-// wanted. Without statistics the planner expects few matches, and would sort them all.
+// search is collect for a query that may read many rows. Compiling it, as Postgres
+// would for a large estimate, takes longer than it saves.
+func search[T any](ctx context.Context, q querier, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+	return collectUnder(ctx, q, `select set_config('jit', 'off', true)`, scan, sql, args)
+}
+
+// collectInOrder is search for a query whose rows an index holds in the order wanted.
+// Statistics taken before an incident make the planner expect few matches, and it would sort them all.
 func collectInOrder[T any](ctx context.Context, q querier, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+	const settings = `select set_config('jit', 'off', true), set_config('enable_sort', 'off', true)`
+	return collectUnder(ctx, q, settings, scan, sql, args)
+}
+
+func collectUnder[T any](ctx context.Context, q querier, settings string, scan pgx.RowToFunc[T], sql string, args []any) ([]T, error) {
 	var (
 		batch pgx.Batch
 		rows  []T
 	)
-	batch.Queue(`select set_config('enable_sort', 'off', true), set_config('enable_incremental_sort', 'off', true)`)
+	batch.Queue(settings)
 	batch.Queue(sql, args...).Query(into(&rows, scan))
-	err := q.SendBatch(ctx, &batch).Close()
+	err := send(ctx, q, &batch)
 	return rows, err
 }
 
@@ -50,30 +62,38 @@ func (c *conditions) before(p *params, id, cursor string) error {
 	return nil
 }
 
-// summaryColumns are the columns of reprise.messages m that summaryFields reads.
-const summaryColumns = `m.id, m.message_id, m.route, m.topic, m.tag, m.keys, octet_length(m.body), m.received_at`
+// shownWorkflow is the workflow of the ledger row l, or empty while its cohort gathers, since it may get another.
+const shownWorkflow = `coalesce((select '' from reprise.cohorts where id = l.cohort and phase = 'gathering'), l.workflow_id)`
 
-func summaryFields(s *view.Summary, more ...any) []any {
-	return append([]any{&s.ID, &s.MessageID, &s.Route, &s.Topic, &s.Tag, &s.Keys, &s.BodySize, &s.ReceivedAt}, more...)
+// listed is what the lists show of a message.
+type listed struct {
+	view.Summary
+	view.Parking
+	view.Waiting
+	at time.Time
 }
 
-// messageOf joins the message m of the row with the given ID, by a lookup.
-func messageOf(id string) string {
-	return ` cross join lateral (select * from reprise.messages where id = ` + id + ` offset 0) m `
+// listedColumns are the columns of the ledger row l and the message m that scanListed reads.
+func (s selection) listedColumns() string {
+	return `l.id, m.message_id, l.route, m.topic, m.tag, m.keys, l.size, m.received_at, ` + shownWorkflow + `, l.state,
+		l.attempts, l.generation, l.cause, ` + s.shownError() + `, l.reason, l.parked_at, l.first_parked_at, l.redrives,
+		coalesce(l.job, 0), l.note, l.retry, l.due_at, l.cohort is not null and ` + isClaimed("true") + `, ` + listedAt
 }
 
-// deadLetterColumns are the columns of m and of reprise.dead_letters d that scanDeadLetter reads.
-const deadLetterColumns = summaryColumns + `, d.workflow_id, d.state, d.attempts, d.generation, d.cause_id, d.cause, d.error,
-	d.reason, d.parked_at, d.first_parked_at, d.redrives, coalesce(d.job, 0), d.note`
-
-func scanDeadLetter(row pgx.CollectableRow) (d view.DeadLetter, err error) {
-	err = row.Scan(summaryFields(&d.Summary, &d.WorkflowID, &d.State, &d.Attempts, &d.Generation, &d.CauseID, &d.Cause, &d.Error,
-		&d.Reason, &d.ParkedAt, &d.FirstParkedAt, &d.Redrives, &d.Job, &d.Note)...)
-	return d, err
+func scanListed(row pgx.CollectableRow) (l listed, err error) {
+	var parkedAt, firstParkedAt *time.Time
+	err = row.Scan(&l.ID, &l.MessageID, &l.Route, &l.Topic, &l.Tag, &l.Keys, &l.BodySize, &l.ReceivedAt, &l.WorkflowID, &l.State,
+		&l.Attempts, &l.Generation, &l.Cause, &l.Error, &l.Reason, &parkedAt, &firstParkedAt, &l.Redrives,
+		&l.Job, &l.Note, &l.Retry, &l.DueAt, &l.Running, &l.at)
+	l.CauseID, l.ParkedAt, l.FirstParkedAt = cause.ID(l.Cause), orZero(parkedAt), orZero(firstParkedAt)
+	if !lifecycle.State(l.State).InBacklog() {
+		l.Waiting = view.Waiting{}
+	}
+	return l, err
 }
 
-// DeadLetters returns a page of the dead letters that match f, the latest parked first.
-func (s *Store) DeadLetters(ctx context.Context, f Filter, page view.Page) (view.DeadLetters, error) {
+// pageQuery asks for one more row than the page holds, the latest first.
+func (s selection) pageQuery(page view.Page) (string, params, error) {
 	var (
 		p     params
 		after conditions
@@ -81,91 +101,88 @@ func (s *Store) DeadLetters(ctx context.Context, f Filter, page view.Page) (view
 	if page.Cursor != "" {
 		var micros, id int64
 		if _, err := fmt.Sscanf(page.Cursor, "%d-%d\n", &micros, &id); err != nil {
-			return view.DeadLetters{}, ErrCursor
+			return "", nil, ErrCursor
 		}
-		after = append(after, `(d.parked_at, d.id + 0) < (`+p.add(time.UnixMicro(micros))+`, `+p.add(id)+`)`)
+		after = append(after, `(`+listedAt+`, l.id + 0) < (`+p.add(time.UnixMicro(micros))+`, `+p.add(id)+`)`)
 	}
-	newest := ` order by d.parked_at desc, d.id + 0 desc limit ` + p.add(page.Limit+1)
-	run, matches := collect[view.DeadLetter], `select * from reprise.dead_letters d where `+after.String()
-	if f.isLookup() {
-		matches += ` and ` + f.deadLetters(&p) + ` offset 0`
+	latest := ` order by ` + listedAt + ` desc, l.id + 0 desc limit ` + p.add(page.Limit+1)
+	var matches string
+	if s.isLookup() {
+		matches = `select * from ` + s.rows(&p) + ` and ` + after.String()
 	} else {
 		// The indexes are in order within one route and state, so take a page of each and merge them.
-		groups := conditions{`state <> 'waiting'`}
-		groups.where(&p, `route = ?`, f.Route)
-		groups.where(&p, `state = ?`, f.state())
-		if f.state() == "" {
-			matches += ` and d.state collate "C" = g.state`
+		groups, state := conditions{s.inStates(&p)}, `l.state = g.state`
+		groups.where(&p, `route = ?`, s.Route)
+		if s.parkedOnly() {
+			state = `l.state = 'parked'`
 		}
-		f.Route = ""
-		run, matches = collectInOrder[view.DeadLetter], `select d.*
-			from (select distinct route, state from reprise.route_counts where `+groups.String()+`) g
-			cross join lateral (`+matches+` and d.route collate "C" = g.route and `+f.deadLetters(&p)+newest+`) d`
+		matches = `select l.* from (select distinct route, state from reprise.route_counts where ` + groups.String() + `) g
+			cross join lateral (
+				select * from reprise.ledger l where ` + s.routeColumn() + ` = g.route and ` + state + `
+					and ` + append(after, s.conditions(&p)...).String() + latest + `) l`
 	}
-	rows, err := run(ctx, s.pool, scanDeadLetter,
-		`select `+deadLetterColumns+` from (select * from (`+matches+`) d`+newest+`) d`+messageOf("d.id")+newest, p...)
-	var list view.DeadLetters
-	list.Items, list.Next = cutPage(rows, page.Limit, func(d view.DeadLetter) string {
-		return fmt.Sprintf("%d-%d", d.ParkedAt.UnixMicro(), d.ID)
-	})
-	return list, err
+	return `select ` + s.listedColumns() + ` from (select * from (` + matches + `) l` + latest + `) l` + messageOf("l.id") + latest, p, nil
 }
 
-// retryColumns are the columns of m and of reprise.ledger l that scanRetry reads.
-const retryColumns = summaryColumns + `, coalesce((select workflow_id from reprise.cohorts where id = l.cohort), ''),
-	l.attempts, l.generation, l.cause, ` + lastError + `, l.retry, l.due_at, not ` + unclaimed
+func (s *Store) page(ctx context.Context, sel selection, page view.Page) ([]listed, string, error) {
+	query, p, err := sel.pageQuery(page)
+	if err != nil {
+		return nil, "", err
+	}
+	rows, err := collectInOrder(ctx, s.pool, scanListed, query, p...)
+	items, next := cutPage(rows, page.Limit, func(l listed) string { return fmt.Sprintf("%d-%d", l.at.UnixMicro(), l.ID) })
+	return items, next, err
+}
 
-func scanRetry(row pgx.CollectableRow) (r view.Retry, err error) {
-	err = row.Scan(summaryFields(&r.Summary, &r.WorkflowID, &r.Attempts, &r.Generation, &r.Cause, &r.Error,
-		&r.Retry, &r.DueAt, &r.Running)...)
-	r.State, r.CauseID = view.StateWaiting, cause.ID(r.Cause)
-	return r, err
+// DeadLetters returns a page of the dead letters that match f, the latest parked first.
+func (s *Store) DeadLetters(ctx context.Context, f Filter, page view.Page) (view.DeadLetters, error) {
+	items, next, err := s.page(ctx, f.deadLetters(), page)
+	return view.DeadLetters{Next: next, Items: column(items, func(l listed) view.DeadLetter {
+		return view.DeadLetter{Summary: l.Summary, Parking: l.Parking}
+	})}, err
 }
 
 // Retries returns a page of the waiting messages that match f, the latest to arrive first.
+// A redrive counts as having arrived when it was parked.
 func (s *Store) Retries(ctx context.Context, f Filter, page view.Page) (view.Retries, error) {
-	var p params
-	c := conditions{f.waiting(&p)}
-	if err := c.before(&p, "l.id", page.Cursor); err != nil {
-		return view.Retries{}, err
-	}
-	rows, err := collectInOrder(ctx, s.pool, scanRetry, `select `+retryColumns+`
-		from (select * from reprise.ledger l where `+c.String()+` order by l.id desc limit `+p.add(page.Limit+1)+`) l`+
-		messageOf("l.id")+`order by l.id desc`, p...)
-	var list view.Retries
-	list.Items, list.Next = cutPage(rows, page.Limit, func(r view.Retry) string { return strconv.FormatInt(r.ID, 10) })
-	return list, err
+	items, next, err := s.page(ctx, f.backlog(), page)
+	return view.Retries{Next: next, Items: column(items, func(l listed) view.Retry {
+		// This list has one state, as its users know it. The DLQ's list tells the redrives apart.
+		l.State = view.StateWaiting
+		return view.Retry{Summary: l.Summary, Waiting: l.Waiting}
+	})}, err
 }
 
 // CountDeadLetters is exact, and reads no dead letter if f has only a route, a state and a cause.
 func (s *Store) CountDeadLetters(ctx context.Context, f Filter) (int64, error) {
-	var p params
-	if !f.isCounted() {
-		return s.count(ctx, `select count(*) from reprise.dead_letters d where `+f.deadLetters(&p), &p)
-	}
-	if f.Cause != "" {
-		return s.count(ctx, `select coalesce(sum(n), 0) from reprise.cause_counts where `+f.countedCauses(&p), &p)
-	}
-	c := conditions{`state <> 'waiting'`}
-	c.where(&p, `state = ?`, f.state())
-	c.where(&p, `route = ?`, f.Route)
-	return s.count(ctx, `select coalesce(sum(n), 0) from reprise.route_counts where `+c.String(), &p)
+	return s.count(ctx, f.deadLetters())
 }
 
 // CountRetries counts the waiting messages that match f.
 func (s *Store) CountRetries(ctx context.Context, f Filter) (int64, error) {
-	var p params
-	if !f.isCounted() || f.Cause != "" {
-		return s.count(ctx, `select count(*) from reprise.ledger l where `+f.waiting(&p), &p)
-	}
-	c := conditions{`state = 'waiting'`}
-	c.where(&p, `route = ?`, f.Route)
-	return s.count(ctx, `select coalesce(sum(n), 0) from reprise.route_counts where `+c.String(), &p)
+	return s.count(ctx, f.backlog())
 }
 
-func (s *Store) count(ctx context.Context, sql string, p *params) (n int64, err error) {
-	err = s.pool.QueryRow(ctx, sql, *p...).Scan(&n)
-	return n, err
+func (s *Store) count(ctx context.Context, sel selection) (int64, error) {
+	var (
+		p     params
+		query string
+	)
+	switch {
+	case !sel.isCounted():
+		query = `select count(*) from ` + sel.rows(&p)
+	case sel.Cause != "":
+		query = `select coalesce(sum(n), 0) from reprise.cause_counts where ` + sel.countedCauses(&p)
+	default:
+		c := conditions{sel.inStates(&p)}
+		c.where(&p, `route = ?`, sel.Route)
+		query = `select coalesce(sum(n), 0) from reprise.route_counts where ` + c.String()
+	}
+	counts, err := search(ctx, s.pool, pgx.RowTo[int64], query, p...)
+	if err != nil {
+		return 0, err
+	}
+	return counts[0], nil
 }
 
 // countedCauses is the filter as a condition on reprise.cause_counts.
@@ -179,27 +196,29 @@ func (f Filter) countedCauses(p *params) string {
 // Causes groups the dead letters that match f by route and cause, and returns the largest groups.
 func (s *Store) Causes(ctx context.Context, f Filter, limit int) (view.Causes, error) {
 	var p params
-	largest := ` order by n desc, route, cause_id limit ` + p.add(limit)
-	run, groups := collect[view.Cause], ""
-	if f.isCounted() && f.state() == view.StateParked {
-		const members = `from reprise.dead_letters d where d.state collate "C" = 'parked'
-			and d.cause_id collate "C" = g.cause_id and d.cause_id collate "C" <> '' and d.route collate "C" = g.route order by d.parked_at`
+	sel, largest := f.deadLetters(), ` order by n desc, route, kind limit `+p.add(limit)
+	run, groups := search[view.Cause], ""
+	if sel.isCounted() && sel.parkedOnly() {
+		const members = `from reprise.ledger l 
+			where l.state = 'parked' and l.cause_id <> '' and l.cause_id = g.kind and l.route collate "C" = g.route
+			order by ` + listedAt
 		run, groups = collectInOrder[view.Cause], `
 			select g.*, (select parked_at `+members+` limit 1) as first_seen, latest.*
-			from (select route, cause_id, sum(n) as n, count(*) over () as total from reprise.cause_counts
+			from (select route, cause_id as kind, sum(n) as n, count(*) over () as total from reprise.cause_counts
 				where `+f.countedCauses(&p)+` group by 1, 2 having sum(n) > 0`+largest+`) g
 			cross join lateral (select parked_at as last_seen, id as sample `+members+` desc limit 1) latest`
 	} else {
-		groups = `select route, cause_id, count(*) as n, count(*) over () as total,
-				min(parked_at) as first_seen, max(parked_at) as last_seen, max(id) as sample
-			from reprise.dead_letters d where ` + f.deadLetters(&p) + ` group by 1, 2` + largest
+		groups = `select route, cause as kind, count(*) as n, count(*) over () as total,
+				min(` + listedAt + `) as first_seen, max(` + listedAt + `) as last_seen, max(id) as sample
+			from ` + sel.rows(&p) + ` group by 1, 2` + largest
 	}
 	var list view.Causes
 	rows, err := run(ctx, s.pool, func(row pgx.CollectableRow) (c view.Cause, err error) {
-		err = row.Scan(&c.Route, &c.ID, &c.Count, &list.Total, &c.FirstSeen, &c.LastSeen, &c.SampleID, &c.Cause, &c.SampleError)
+		err = row.Scan(&c.Route, &c.Count, &list.Total, &c.FirstSeen, &c.LastSeen, &c.SampleID, &c.Cause, &c.SampleError)
+		c.ID = cause.ID(c.Cause)
 		return c, err
-	}, `select route, cause_id, n, total, first_seen, last_seen, sample, d.cause, d.error from (`+groups+`) g
-		cross join lateral (select cause, error from reprise.dead_letters where id = g.sample offset 0) d`+largest, p...)
+	}, `select route, n, total, first_seen, last_seen, sample, shown.* from (`+groups+`) g cross join lateral (
+		select cause, `+sel.shownError()+` from reprise.ledger l where id = g.sample offset 0) shown`+largest, p...)
 	list.Items = append([]view.Cause{}, rows...)
 	return list, err
 }

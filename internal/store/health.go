@@ -8,10 +8,12 @@ import (
 )
 
 // Overdue returns, for each route that has one, how long ago its most overdue
-// message should have been attempted. It reads the whole ledger, because an index
+// message should have been attempted. It reads the whole backlog, because an index
 // on due_at would slow every retry.
 func (s *Store) Overdue(ctx context.Context) (map[string]time.Duration, error) {
-	rows, err := s.pool.Query(ctx, `select route, now() - min(due_at) from reprise.ledger where due_at < now() and `+unclaimed+` group by route`)
+	rows, err := s.pool.Query(ctx, `select route, now() - min(due_at) from reprise.ledger l
+		where route = any(array(select name from reprise.routes)) and state in ('waiting', 'redriving')
+			and due_at < now() and not `+isClaimed("true")+` group by route`)
 	if err != nil {
 		return nil, err
 	}
@@ -49,10 +51,10 @@ func (s *Store) DescribeServer(ctx context.Context) (Server, error) {
 				- (select sum(numbackends) from pg_stat_database),
 			array(select relname::text from pg_class c join pg_namespace n on n.oid = relnamespace
 				where nspname = 'reprise' and case
-					when relkind not in ('r', 'S') then false
+					when relkind not in ('r', 'p', 'S') or relispartition then false
 					when not has_schema_privilege(n.oid, 'usage') then true
 					when relname = 'migrations' then not has_table_privilege(c.oid, 'select')
-					when relkind = 'r' then not (select bool_and(has_table_privilege(c.oid, p)) from unnest('{select,insert,update,delete}'::text[]) p)
+					when relkind <> 'S' then not (select bool_and(has_table_privilege(c.oid, p)) from unnest('{select,insert,update,delete}'::text[]) p)
 					-- An identity column needs no right on its sequence.
 					when exists (select from pg_depend where objid = c.oid and deptype = 'i') then false
 					else not has_sequence_privilege(c.oid, 'usage') end

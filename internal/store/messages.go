@@ -94,28 +94,46 @@ func scanRecord(row pgx.Row, more ...any) (Record, error) {
 	return r, err
 }
 
-// newRecord is a Record about to be inserted.
+// messageOf joins the message m of the row with the given ID. "offset 0" keeps that a lookup for each row.
+func messageOf(id string) string {
+	return ` cross join lateral (select * from reprise.messages where id = ` + id + ` offset 0) m `
+}
+
+// originalContent is route.Identity.Content of the message m, as it was before any edit.
+const originalContent = `encode(substr(sha256(coalesce(
+	(select body from reprise.revisions where message = m.id and number = 1), m.body)), 1, 16), 'hex')::uuid`
+
+// newRecord is a message about to be inserted.
 type newRecord struct {
-	Record
-	policy int32
+	id         int64
+	message    *reprise.Message
+	key        uuid.UUID
+	receivedAt time.Time
 }
 
 func insertRecords(ctx context.Context, tx pgx.Tx, records []newRecord) error {
-	columns := []string{"id", "dedupe_key", "policy", "route", "message_id", "topic", "tag", "keys", "properties",
+	if len(records) == 0 {
+		return nil
+	}
+	columns := []string{"id", "received_at", "dedupe_key", "route", "message_id", "topic", "tag", "keys", "properties",
 		"raw_headers", "flag", "born_at", "body"}
-	_, err := tx.CopyFrom(ctx, pgx.Identifier{"reprise", "messages"}, columns, pgx.CopyFromSlice(len(records), func(i int) ([]any, error) {
-		r := &records[i]
-		m := &r.Message
+	rows := pgx.CopyFromSlice(len(records), func(i int) ([]any, error) {
+		r, m := &records[i], records[i].message
 		h, raw, err := storableHeaders(m)
 		var bornAt *time.Time
 		if !m.BornAt.IsZero() {
 			bornAt = &m.BornAt
 		}
-		body := m.Body
-		if body == nil {
-			body = []byte{}
-		}
-		return []any{r.ID, [16]byte(r.Key), r.policy, m.Route, h.ID, h.Topic, h.Tag, h.Keys, h.Properties, raw, m.Flag, bornAt, body}, err
-	}))
+		return []any{r.id, r.receivedAt, rawKey(r.key), m.Route, h.ID, h.Topic, h.Tag, h.Keys, h.Properties,
+			raw, m.Flag, bornAt, notNull(m.Body)}, err
+	})
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{"reprise", "messages"}, columns, rows)
 	return err
+}
+
+func notNull(body []byte) []byte {
+	if body == nil {
+		return []byte{}
+	}
+	return body
 }

@@ -2,14 +2,18 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
+	"golang.org/x/time/rate"
 
 	"github.com/reprise-mq/reprise/schema"
 )
@@ -20,7 +24,8 @@ const migrationLock = 0x72657072697365
 // ErrSchema means that the tables are not the ones this build was written for.
 var ErrSchema = errors.New("wrong database schema")
 
-// Migrate brings the tables up to date. Replicas may call it at the same time.
+// Migrate brings the tables up to date. Replicas may call it at the same time, and after an
+// interruption it goes on from where it was. It leaves a newer schema as it is.
 func (s *Store) Migrate(ctx context.Context) error {
 	// "if not exists" alone can fail when two sessions run it at once.
 	if _, err := s.pool.Exec(ctx, fmt.Sprintf(`select pg_advisory_xact_lock(%d); create schema if not exists reprise`, migrationLock)); err != nil {
@@ -31,7 +36,8 @@ func (s *Store) Migrate(ctx context.Context) error {
 		return err
 	}
 	provider, err := goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(s.pool), schema.Migrations,
-		goose.WithTableName("reprise.migrations"), goose.WithSessionLocker(locker), goose.WithDisableGlobalRegistry(true))
+		goose.WithTableName("reprise.migrations"), goose.WithSessionLocker(locker), goose.WithDisableGlobalRegistry(true),
+		goose.WithGoMigrations(goose.NewGoMigration(copyV1Version, &goose.GoFunc{RunDB: copyV1Messages}, nil)))
 	if err != nil {
 		return err
 	}
@@ -42,7 +48,33 @@ func (s *Store) Migrate(ctx context.Context) error {
 	return s.CheckSchema(ctx)
 }
 
-// CheckSchema returns ErrSchema, with the fix, if the tables are older or newer than this build.
+const (
+	// copyV1Version is the migration that has no file, because it takes many transactions.
+	copyV1Version = 6
+	copyV1Batch   = 10_000
+)
+
+// copyV1Messages moves the messages of release 0.1.0 to the tables that migration 5 made.
+func copyV1Messages(ctx context.Context, db *sql.DB) error {
+	var done, total int64
+	err := db.QueryRowContext(ctx, `select (select count(*) from reprise.ledger), (select count(*) from reprise.messages)`).
+		Scan(&done, &total)
+	if err != nil || total == 0 {
+		return err
+	}
+	progress := rate.Sometimes{Interval: 2 * time.Second}
+	for copied := int64(copyV1Batch); copied > 0; done += copied {
+		progress.Do(func() { slog.Info("migrating messages; this can be interrupted", "done", done, "total", total) })
+		if err := db.QueryRowContext(ctx, `select reprise.copy_v1_messages($1)`, copyV1Batch).Scan(&copied); err != nil {
+			return err
+		}
+	}
+	slog.Info("migrated the messages; now indexing their keys", "done", done, "total", total)
+	return nil
+}
+
+// CheckSchema returns ErrSchema, with the fix, unless this build can run on the tables: they are
+// its own, or are newer and say that they still serve it.
 func (s *Store) CheckSchema(ctx context.Context) error {
 	files, err := fs.Glob(schema.Migrations, "*.sql")
 	if err != nil {
@@ -58,11 +90,16 @@ func (s *Store) CheckSchema(ctx context.Context) error {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); err != nil && (!ok || pgErr.Code != undefinedTable) {
 		return fmt.Errorf("read the schema version: %w", err)
 	}
-	switch {
-	case have < want:
+	if have < want {
 		return fmt.Errorf("%w: it is at version %d and this build needs %d: run `reprise migrate`", ErrSchema, have, want)
-	case have > want:
-		return fmt.Errorf("%w: it is at version %d and this build knows only %d: upgrade Reprise", ErrSchema, have, want)
+	}
+	var oldestBuild int64
+	if err := s.pool.QueryRow(ctx, `select oldest_build from reprise.installation`).Scan(&oldestBuild); err != nil {
+		return fmt.Errorf("read the schema version: %w", err)
+	}
+	if want < oldestBuild {
+		return fmt.Errorf("%w: it is at version %d, which needs a build that knows %d, and this one knows only %d: upgrade Reprise",
+			ErrSchema, have, oldestBuild, want)
 	}
 	return nil
 }

@@ -29,20 +29,31 @@ func (s *Store) ClaimNamespace(ctx context.Context, namespace string) error {
 	return nil
 }
 
-// MoveNamespace records another namespace and takes every message from its workflow, so
-// that the dispatcher gives it one there. No process may be running.
+// MoveNamespace records another namespace, and has the dispatcher start every workflow again there.
+// No process may be running.
 func (s *Store) MoveNamespace(ctx context.Context, namespace string) error {
-	return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+	return transact(ctx, s.pool, func(tx pgx.Tx) error {
 		tag, err := tx.Exec(ctx, `insert into reprise.temporal (namespace) values ($1)
-			on conflict (only_row) do update set namespace = excluded.namespace where temporal.namespace <> excluded.namespace`, namespace)
+			on conflict (only_row) do update set namespace = excluded.namespace
+			where temporal.namespace <> excluded.namespace`, namespace)
 		if err != nil || tag.RowsAffected() == 0 {
 			return err
 		}
-		_, err = tx.Exec(ctx, `
-			update reprise.ledger set cohort = null where cohort is not null;
-			update reprise.dead_letters set cohort = null, wants_workflow = true
-				where state = 'parked' and cohort in (select id from reprise.cohorts);
-			delete from reprise.cohorts`)
+		_, err = tx.Exec(ctx, `update reprise.cohorts set phase = 'starting', notify_at = now(), check_at = null, held_at = null
+			where phase <> 'gathering'`)
 		return err
 	})
+}
+
+// InstallationID is random, and tells this database's workflows from another's.
+func (s *Store) InstallationID(ctx context.Context) (string, error) {
+	if id := s.installationID.Load(); id != nil {
+		return *id, nil
+	}
+	var id string
+	if err := s.hot.QueryRow(ctx, `select id::text from reprise.installation`).Scan(&id); err != nil {
+		return "", err
+	}
+	s.installationID.Store(&id)
+	return id, nil
 }

@@ -16,7 +16,7 @@ func (s *Store) Suspect(ctx context.Context, workflowIDs []string) error {
 }
 
 // TakeChecks returns up to limit workflows that are due a check. Each is checked
-// again in a minute unless ConfirmRunning or Orphan is called for it.
+// again in a minute unless it is confirmed or ended meanwhile.
 func (s *Store) TakeChecks(ctx context.Context, limit int) ([]Owner, error) {
 	return collect(ctx, s.hot, pgx.RowToStructByPos[Owner], `
 		update reprise.cohorts set check_at = now() + '1 minute' where id = any(array(
@@ -26,34 +26,60 @@ func (s *Store) TakeChecks(ctx context.Context, limit int) ([]Owner, error) {
 
 // ConfirmRunning puts off a workflow's next check until its next retry would be overdue.
 func (s *Store) ConfirmRunning(ctx context.Context, cohort int64) error {
-	_, err := s.hot.Exec(ctx, `update reprise.cohorts set check_at = case when held_at is not null then now() + '10 minutes' else
-		greatest(now(), coalesce((select min(due_at) from reprise.ledger where cohort = $1), now() + '6 hours')) + '1 minute' end
+	batch := batchByKey()
+	batch.Queue(`
+		update reprise.cohorts set check_at = case when held_at is not null then now() + '10 minutes' else
+			greatest(now(), coalesce(
+				(select min(due_at) from reprise.ledger where cohort = $1 and state <> 'parked'),
+				now() + '6 hours')) + '1 minute' end
 		where id = $1 and check_at > 'epoch'`, cohort)
-	return err
+	return send(ctx, s.hot, batch)
 }
 
-// Orphan parks the waiting messages of a workflow that has ended, and returns how
-// many. A message in mid-attempt is left to finish, and is seen at another check soon.
-func (s *Store) Orphan(ctx context.Context, owner Owner, why string) (parked int, err error) {
-	err = pgx.BeginFunc(ctx, s.hot, func(tx pgx.Tx) error {
-		ids, err := collect(ctx, tx, pgx.RowTo[int64], `select id from reprise.ledger where cohort = $1 order by id + 0 for update`, owner.Cohort)
-		if err != nil {
-			return err
-		}
-		changed, err := parkWaiting(ctx, tx, ids, route.WorkflowEnded, why)
+// ParkOrphans parks the waiting messages of a workflow that someone has ended, and returns how many.
+func (s *Store) ParkOrphans(ctx context.Context, owner Owner, why string) (int, error) {
+	return s.endCohort(ctx, owner, func(ctx context.Context, tx pgx.Tx, waiting []*Entry) error {
+		parked, err := apply(ctx, tx, column(waiting, func(e *Entry) *move { return takeAwayMove(e, route.WorkflowEnded, why) }))
 		if err != nil {
 			return err
 		}
 		var batch pgx.Batch
-		if parked = len(changed); parked < len(ids) {
-			batch.Queue(`update reprise.cohorts set check_at = now() + '2 seconds', notify_at = null where id = $1`, owner.Cohort)
-		} else {
-			batch.Queue(`delete from reprise.cohorts where id = $1`, owner.Cohort)
-		}
-		if parked > 0 {
-			queueAudit(&batch, Change{Actor: "reprise", Reason: why}, "park", "", changed, "workflow "+owner.WorkflowID)
-		}
-		return tx.SendBatch(ctx, &batch).Close()
+		queueAudit(&batch, Change{Actor: "reprise", Reason: why}, "park", waiting[0].Route, column(parked, (*move).id),
+			"workflow "+owner.WorkflowID)
+		return send(ctx, tx, &batch)
 	})
-	return parked, err
+}
+
+// AdoptOrphans gives the waiting messages of a workflow that has gone to a new one, and returns how many.
+// They keep their place in their schedules. If the old one is running after all, it finds nothing left to do.
+func (s *Store) AdoptOrphans(ctx context.Context, owner Owner) (int, error) {
+	return s.endCohort(ctx, owner, func(ctx context.Context, tx pgx.Tx, waiting []*Entry) error {
+		_, err := apply(ctx, tx, column(waiting, regroupMove))
+		return err
+	})
+}
+
+// endCohort has rescue take a cohort's waiting members, and deletes the cohort.
+// A member in mid-attempt is left to finish, and the cohort is then checked again soon.
+func (s *Store) endCohort(ctx context.Context, owner Owner, rescue func(context.Context, pgx.Tx, []*Entry) error) (int, error) {
+	var idle []*Entry
+	err := transactByKey(ctx, s.hot, func(ctx context.Context, tx pgx.Tx) error {
+		members, err := lockMembers(ctx, tx, owner.Cohort)
+		if err != nil {
+			return err
+		}
+		end := `delete from reprise.cohorts where id = $1`
+		for _, member := range members {
+			if member.claimed {
+				end = `update reprise.cohorts set check_at = now() + '2 seconds', notify_at = null where id = $1`
+			} else if member.State.InBacklog() {
+				idle = append(idle, member.Entry)
+			}
+		}
+		if _, err := tx.Exec(ctx, end, owner.Cohort); err != nil || len(idle) == 0 {
+			return err
+		}
+		return rescue(ctx, tx, idle)
+	})
+	return len(idle), err
 }

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -41,6 +39,8 @@ type RouteState struct {
 type Route struct {
 	RouteState
 	Spec route.Spec
+	// Removed means that the service's configuration had the route, and no longer does.
+	Removed bool
 }
 
 const routeStateColumns = `name, paused, breaker, breaker_changed_at, coalesce(now() - breaker_changed_at, '0'), breaker_cause,
@@ -59,57 +59,23 @@ func scanRouteState(row pgx.Row, more ...any) (RouteState, error) {
 }
 
 func scanRoute(row pgx.CollectableRow) (r Route, err error) {
-	r.RouteState, err = scanRouteState(row, &r.Spec)
+	r.RouteState, err = scanRouteState(row, &r.Spec, &r.Removed)
 	return r, err
 }
 
-// RegisterRoute stores a route's settings and returns the IDs of its policies by name.
-func (s *Store) RegisterRoute(ctx context.Context, spec route.Spec) (map[string]int32, error) {
-	var batch pgx.Batch
-	batch.Queue(`insert into reprise.routes (name, spec) values ($1, $2)
-		on conflict (name) do update set spec = excluded.spec, registered_at = now()`, spec.Name, spec)
-	batch.Queue(`insert into reprise.start_budgets (route, tokens) values ('', 'infinity'), ($1, 'infinity') on conflict do nothing`, spec.Name)
-	policies := spec.Policies()
-	ids := make(map[string]int32, len(policies))
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		batch.Queue(`insert into reprise.policies (route, name, spec) values ($1, $2, $3)
-			on conflict (route, name, digest) do update set registered_at = now() returning id`,
-			spec.Name, name, policies[name]).QueryRow(func(row pgx.Row) error {
-			var id int32
-			err := row.Scan(&id)
-			ids[name] = id
-			return err
-		})
-	}
-	return ids, s.pool.SendBatch(ctx, &batch).Close()
+// RouteNames lists the routes, in order.
+func (s *Store) RouteNames(ctx context.Context) ([]string, error) {
+	return collect(ctx, s.pool, pgx.RowTo[string], `select name from reprise.routes order by name`)
 }
 
-// PolicyIDs returns what the route's latest RegisterRoute did.
-func (s *Store) PolicyIDs(ctx context.Context, routeName string) (map[string]int32, error) {
-	rows, err := s.pool.Query(ctx, `select name, id from reprise.policies where route = $1 order by registered_at`, routeName)
-	if err != nil {
-		return nil, err
-	}
-	var (
-		name string
-		id   int32
-	)
-	ids := map[string]int32{}
-	_, err = pgx.ForEachRow(rows, []any{&name, &id}, func() error {
-		ids[name] = id
-		return nil
-	})
-	return ids, err
-}
-
-// Routes lists every route that was ever registered, by name.
+// Routes lists every route, by name.
 func (s *Store) Routes(ctx context.Context) ([]Route, error) {
-	return collect(ctx, s.pool, scanRoute, `select `+routeStateColumns+`, spec from reprise.routes order by name`)
+	return collect(ctx, s.pool, scanRoute, `select `+routeStateColumns+`, spec, removed from reprise.routes order by name`)
 }
 
 // Route returns one route, or ErrNotFound.
 func (s *Store) Route(ctx context.Context, name string) (Route, error) {
-	routes, err := collect(ctx, s.pool, scanRoute, `select `+routeStateColumns+`, spec from reprise.routes where name = $1`, storable(name))
+	routes, err := collect(ctx, s.pool, scanRoute, `select `+routeStateColumns+`, spec, removed from reprise.routes where name = $1`, storable(name))
 	if err != nil {
 		return Route{}, err
 	}

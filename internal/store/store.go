@@ -1,15 +1,23 @@
-// Package store holds all of Reprise's SQL.
+// Package store holds all of Reprise's SQL. It runs no loop and applies no retry policy.
 //
-// Two rules keep concurrent writers safe. An attempt's writes are conditional on
-// its claim, which it can only take as the row's owner at the row's generation.
-// Nobody else changes a row that is under a live claim.
+// A stored message has one row in the ledger and one state. Every change to that row
+// is a move (moves.go), and apply (apply.go) is the only code that writes one.
+//
+// Two rules keep concurrent writers safe. A move applies only to the version of the
+// row that its maker read. And whoever moves a member of a cohort, other than by
+// recording an attempt, first locks the cohort and leaves alone what a claim holds.
+//
+// Nothing is left on a connection between transactions, neither a setting nor a
+// prepared statement, so a pooler may hand each transaction to another server connection.
 package store
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -19,12 +27,11 @@ import (
 // ErrNotFound means that the row asked for does not exist.
 var ErrNotFound = errors.New("not found")
 
-// byIndex pins statements to index scans. The busy tables swing between empty
-// and huge faster than statistics follow, and a plan cached while one was empty
-// would make every later batch read all of it. Statements run under this setting
-// avoid joins for the same reason.
-const byIndex = `select set_config('enable_seqscan', 'off', $1), set_config('enable_bitmapscan', 'off', $1),
-	set_config('plan_cache_mode', 'force_generic_plan', $1), set_config('jit', 'off', $1)`
+const (
+	poolSize = 8
+	// workTimeout ends the wait for a Postgres that has vanished without closing its connections.
+	workTimeout = time.Minute
+)
 
 // Store is safe for concurrent use.
 type Store struct {
@@ -32,6 +39,9 @@ type Store struct {
 	hot *pgxpool.Pool
 	// pool serves people and chores, so that a slow search cannot delay a retry.
 	pool *pgxpool.Pool
+	// policies maps an ID to its reprise.Policy, which never changes.
+	policies       sync.Map
+	installationID atomic.Pointer[string]
 }
 
 // Open prepares connections to the database without making one yet.
@@ -39,18 +49,25 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if url == "" {
 		return nil, errors.New("no database: set DATABASE_URL, such as postgres://reprise@localhost/reprise")
 	}
-	hot, err := newPool(ctx, url, 8, func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, byIndex, false)
-		return err
-	})
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, fmt.Errorf("read the database URL: %w", err)
+	}
+	config.MaxConns = max(config.MaxConns, poolSize)
+	if config.ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		// This also plans each statement anew, so no plan outlives the size of table that it was made for.
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	keepsConnection := config.ConnConfig.OnPgError
+	config.ConnConfig.OnPgError = func(conn *pgconn.PgConn, refusal *pgconn.PgError) bool {
+		// A connection that was opened during a failover stays read-only after it, so it is replaced.
+		return refusal.Code != readOnly && keepsConnection(conn, refusal)
+	}
+	hot, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	pool, err := newPool(ctx, url, 8, func(ctx context.Context, conn *pgx.Conn) error {
-		// Filters differ too much from one call to the next to share a plan.
-		_, err := conn.Exec(ctx, `set plan_cache_mode = force_custom_plan; set jit = off`)
-		return err
-	})
+	pool, err := pgxpool.NewWithConfig(ctx, config.Copy())
 	if err != nil {
 		hot.Close()
 		return nil, err
@@ -58,24 +75,11 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	return &Store{hot: hot, pool: pool}, nil
 }
 
-func newPool(ctx context.Context, url string, size int32, prepare func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		return nil, fmt.Errorf("read the database URL: %w", err)
-	}
-	config.MaxConns = max(config.MaxConns, size)
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		// A frozen process must not keep its row locks for ever.
-		if _, err := conn.Exec(ctx, `set idle_in_transaction_session_timeout = '30s'`); err != nil {
-			return err
-		}
-		return prepare(ctx, conn)
-	}
-	return pgxpool.NewWithConfig(ctx, config)
+// Ping reports whether Postgres would take a write. It writes nothing.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := s.pool.Exec(ctx, `update reprise.chores set next_at = next_at where false`)
+	return err
 }
-
-// Ping reports whether Postgres answers.
-func (s *Store) Ping(ctx context.Context) error { return s.pool.Ping(ctx) }
 
 // Close waits for running statements and closes every connection.
 func (s *Store) Close() {
@@ -83,41 +87,37 @@ func (s *Store) Close() {
 	s.pool.Close()
 }
 
-// querier is a pool or a transaction.
-type querier interface {
-	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
-	SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
+// byKey is for a transaction that finds its rows by their keys. The busy tables swing between empty and huge
+// faster than their statistics follow, and the planner would then read a whole table for each batch.
+// A generic plan also spares it from weighing every element of a long array.
+const byKey = `select set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
+	set_config('jit', 'off', true)`
+
+// begin keeps a frozen process from holding its locks for ever.
+const begin = `begin; set local idle_in_transaction_session_timeout = '30s'; set local jit = off`
+
+// transact runs work in a transaction whose statements the planner is free to plan.
+func transact(ctx context.Context, pool *pgxpool.Pool, work func(pgx.Tx) error) error {
+	return pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{BeginQuery: begin}, work)
 }
 
-// collect runs a query and scans each row with scan, such as pgx.RowTo[int64].
-func collect[T any](ctx context.Context, q querier, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
-	rows, err := q.Query(ctx, sql, args...)
-	if err != nil {
-		return nil, err
-	}
-	return pgx.CollectRows(rows, scan)
+// transactByKey runs work in a transaction under byKey, for at most workTimeout.
+func transactByKey(ctx context.Context, pool *pgxpool.Pool, work func(context.Context, pgx.Tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	options := pgx.TxOptions{BeginQuery: begin + "; " + byKey}
+	return pgx.BeginTxFunc(ctx, pool, options, func(tx pgx.Tx) error { return work(ctx, tx) })
 }
 
-// into makes a queued statement append its rows to a slice.
-func into[T any](slice *[]T, scan pgx.RowToFunc[T]) func(pgx.Rows) error {
-	return func(rows pgx.Rows) (err error) {
-		*slice, err = pgx.AppendRows(*slice, rows, scan)
-		return err
-	}
+// batchByKey starts a batch that runs under byKey. Sent to a pool, it is one transaction and one round trip.
+func batchByKey() *pgx.Batch {
+	batch := &pgx.Batch{}
+	batch.Queue(byKey)
+	return batch
 }
 
-// column turns one field of every item into an array parameter.
-func column[T, F any](items []T, field func(T) F) []F {
-	values := make([]F, len(items))
-	for i, item := range items {
-		values[i] = field(item)
-	}
-	return values
-}
-
-// Refused reports whether Postgres turned down the user, password, database or
-// a privilege, which waiting will not cure.
-func Refused(err error) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && slices.Contains([]string{"28000", "28P01", "3D000", "42501"}, pgErr.Code)
+// readTogether runs a batch of queries that must agree on one moment.
+func (s *Store) readTogether(ctx context.Context, batch *pgx.Batch) error {
+	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	return pgx.BeginTxFunc(ctx, s.pool, options, func(tx pgx.Tx) error { return send(ctx, tx, batch) })
 }

@@ -208,7 +208,7 @@ func (in *line) letter() (l store.Letter, err error) {
 	switch l.State {
 	case view.StateRedriving:
 		l.State = view.StateParked
-	case view.StateParked, view.StateHandedBack, view.StateResolved, view.StateDiscarded:
+	case view.StateParked, view.StateHandedBack, view.StateResolved, view.StateDiscarded, view.StateDone:
 	default:
 		return l, fmt.Errorf("state %.40q is not a dead letter's", l.State)
 	}

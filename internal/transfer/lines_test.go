@@ -73,7 +73,7 @@ func TestExportRoundTripsByteForByte(t *testing.T) {
 	// The large bodies fill a first batch.
 	require.Equal(t, []string{"import 9", "import 1", "export 0", "import 0"},
 		enginetest.Value[[]string](to.Engine, `select array_agg(action || ' ' || cardinality(messages) order by id) from reprise.audit where actor = 'oncall'`))
-	require.Zero(t, enginetest.Value[int](to.Engine, `select count(*) from reprise.dead_letters where wants_workflow`))
+	require.Zero(t, enginetest.Value[int](to.Engine, `select count(*) from seen.dead_letters where cohort is not null`))
 }
 
 func TestAuditSaysWhatWasExportedInPlainText(t *testing.T) {
@@ -146,7 +146,7 @@ func TestBadLinesAreNumberedAndTheRestGoIn(t *testing.T) {
 	result := d.load([]byte(strings.Join(file, "\n")), wire.ImportOptions{})
 	requireBadRows(t, want, result)
 	require.Equal(t, []string{"a parked imported", "b parked conflict", "c resolved imported"}, enginetest.Value[[]string](d.Engine,
-		`select array_agg(concat_ws(' ', encode(body, 'escape'), state, reason) order by body) from reprise.dead_letters join reprise.messages using (id)`))
+		`select array_agg(concat_ws(' ', encode(body, 'escape'), state, reason) order by body) from seen.dead_letters join reprise.messages using (id)`))
 	require.EqualValues(t, 3, d.load([]byte(strings.Join(file, "\n")), wire.ImportOptions{}).Present)
 
 	merged := d.load([]byte(line(`"body":"d","route":"billing"`)+"\n"+line(`"body":"d","route":"refunds"`)), wire.ImportOptions{Route: "orders"})

@@ -9,20 +9,22 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/reprise-mq/reprise/internal/lifecycle"
 )
 
-// The states of a message. All but the first and the last are a dead letter's.
+// The states of a message, as text.
 const (
-	StateWaiting    = "waiting"
-	StateParked     = "parked"
-	StateRedriving  = "redriving"
-	StateHandedBack = "handed_back"
-	StateResolved   = "resolved"
-	StateDiscarded  = "discarded"
-	StateDone       = "done"
+	StateWaiting    = string(lifecycle.Waiting)
+	StateParked     = string(lifecycle.Parked)
+	StateRedriving  = string(lifecycle.Redriving)
+	StateHandedBack = string(lifecycle.HandedBack)
+	StateResolved   = string(lifecycle.Resolved)
+	StateDiscarded  = string(lifecycle.Discarded)
+	StateDone       = string(lifecycle.Done)
 )
 
-// AnyState in a Filter matches dead letters in every state.
+// AnyState in a Filter matches dead letters in every state and, with an ID or a key, messages that are done.
 const AnyState = "all"
 
 // Filter selects messages. A message must match every field that is set.
@@ -40,7 +42,7 @@ type Filter struct {
 	Body       string    `json:"body,omitempty" minLength:"1" maxLength:"4096" doc:"Text in the body, in any case."`
 	Since      time.Time `json:"since,omitzero" query:"since" doc:"Parked (for a retry, received) at or after this time."`
 	Until      time.Time `json:"until,omitzero" query:"until" doc:"Parked (for a retry, received) before this time."`
-	State      string    `json:"state,omitempty" query:"state" enum:"parked,redriving,handed_back,resolved,discarded,all" doc:"Dead letters only. The default is parked; for a restore, discarded."`
+	State      string    `json:"state,omitempty" query:"state" enum:"parked,redriving,handed_back,resolved,discarded,done,all" doc:"Not for retries. The default is parked; for a restore, discarded. all includes done only with an ID or a key."`
 	Reason     string    `json:"reason,omitempty" query:"reason" minLength:"1" doc:"Dead letters only: why it was parked, such as exhausted or permanent."`
 }
 

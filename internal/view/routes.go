@@ -18,6 +18,7 @@ type Route struct {
 	Discarded    int64     `json:"discarded"`
 	OldestParked time.Time `json:"oldest_parked,omitzero"`
 
+	Removed      bool      `json:"removed" doc:"The configuration no longer has it, so nothing delivers its messages."`
 	Paused       bool      `json:"paused"`
 	Breaker      string    `json:"breaker" enum:"closed,open,expired"`
 	BreakerSince time.Time `json:"breaker_since,omitzero"`

@@ -14,6 +14,8 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/log"
+
+	"github.com/reprise-mq/reprise/test/kit/seen"
 )
 
 var silent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
@@ -67,6 +69,9 @@ type owner struct {
 // gather waits for recovery, looks at the sleepers' owners, lets the sleepers finish, and reads every record.
 // It calls stop before reading, so that the records agree on one moment even if work was still going on.
 func (r *run) gather(ctx context.Context, orders []order, stop func()) (*evidence, error) {
+	if err := r.await(ctx, r.createViews); err != nil {
+		return nil, err
+	}
 	e := &evidence{unsettled: r.await(ctx, r.settled(time.Hour))}
 	// Owners come and go until the work has settled.
 	if e.wokenAt = time.Now(); e.unsettled == nil {
@@ -96,6 +101,11 @@ func (r *run) gather(ctx context.Context, orders []order, stop func()) (*evidenc
 	return e, r.readDatabase(ctx, stories)
 }
 
+func (r *run) createViews(ctx context.Context) error {
+	_, err := r.db.Exec(ctx, seen.Views)
+	return err
+}
+
 // settled fails while the broker has messages to hand over, or Reprise has work due within the given time.
 func (r *run) settled(within time.Duration) func(context.Context) error {
 	return func(ctx context.Context) error {
@@ -105,20 +115,19 @@ func (r *run) settled(within time.Duration) func(context.Context) error {
 			}
 		}
 		var due, undispatched, jobs int
-		err := r.db.QueryRow(ctx, `select (select count(*) from reprise.ledger where due_at < now() + $1),
-			(select count(*) from reprise.ledger where cohort is null) + (select count(*) from reprise.dead_letters where wants_workflow)
-				+ (select count(*) from reprise.cohorts where not started),
+		err := r.db.QueryRow(ctx, `select (select count(*) from seen.backlog where due_at < now() + $1),
+			(select count(*) from reprise.cohorts where phase <> 'started'),
 			(select count(*) from reprise.jobs where state <> 'finished')`, within).Scan(&due, &undispatched, &jobs)
 		if err == nil && due+undispatched+jobs > 0 {
-			return fmt.Errorf("%d messages are due, %d wait for the dispatcher and %d jobs are unfinished", due, undispatched, jobs)
+			return fmt.Errorf("%d messages are due, %d cohorts wait for the dispatcher and %d jobs are unfinished", due, undispatched, jobs)
 		}
 		return err
 	}
 }
 
 func (r *run) owners(ctx context.Context) ([]owner, error) {
-	owners, err := query[owner](ctx, r, `select coalesce(workflow_id, ''), count(*)
-		from reprise.ledger left join reprise.cohorts c on c.id = cohort group by 1`)
+	owners, err := query[owner](ctx, r, `select coalesce(c.workflow_id, ''), count(*)
+		from seen.backlog left join reprise.cohorts c on c.id = cohort group by 1`)
 	for i, o := range owners {
 		if o.Workflow == "" {
 			continue
@@ -150,12 +159,12 @@ func (r *run) readJournal(stories map[string]*story) error {
 
 func (r *run) readDatabase(ctx context.Context, stories map[string]*story) error {
 	type text struct{ Value string }
-	rows, rowsErr := query[row](ctx, r, `select message_id, body, exists (select from reprise.ledger where id = m.id),
-			coalesce((select state from reprise.dead_letters where id = m.id), ''),
-			(select json_agg(a order by number) from reprise.attempts a where message = m.id)
+	rows, rowsErr := query[row](ctx, r, `select message_id, body, exists (select from seen.backlog where id = m.id),
+			coalesce((select state from seen.dead_letters where id = m.id), ''),
+			(select json_agg(a order by number) from seen.attempts a where message = m.id)
 		from reprise.messages m`)
 	effects, effectsErr := query[text](ctx, r, `select order_id from effects`)
-	keys, keysErr := query[text](ctx, r, `select key::text from reprise.dedupe where done_at is not null`)
+	keys, keysErr := query[text](ctx, r, `select key::text from seen.dedupe where done_at is not null`)
 	for _, row := range rows {
 		stories[row.Order].rows = append(stories[row.Order].rows, row)
 	}

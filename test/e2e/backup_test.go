@@ -133,8 +133,8 @@ func fillEveryState(t *testing.T, d *e2e.Deployment, f *function) {
 
 // requireEveryOrderFinishes does what an operator would after a restore.
 func requireEveryOrderFinishes(t *testing.T, d *e2e.Deployment, db database) {
-	require.Equal(t, "discarded handed_back parked parked redriving resolved", value[string](db, "select string_agg(state, ' ' order by state) from reprise.dead_letters"))
-	require.Equal(t, 4, db.count("ledger"))
+	require.Equal(t, "discarded handed_back parked parked redriving resolved", value[string](db, "select string_agg(state, ' ' order by state) from seen.dead_letters"))
+	require.Equal(t, 4, db.count("backlog"))
 	f := newFunction(t, succeed)
 	d.Configure(dumpConfig(f))
 	d.Start("serve")
@@ -147,7 +147,7 @@ func requireEveryOrderFinishes(t *testing.T, d *e2e.Deployment, db database) {
 	succeeds(api.RetryNow(ctx, wire.BulkRequest{All: true}))(t)
 	succeeds(api.ControlJob(ctx, value[int64](db, "select id from reprise.jobs where state = 'preview'"), "start", ""))(t)
 	db.await(0, "jobs where busy")
-	db.await(0, "ledger")
+	db.await(0, "backlog")
 	succeeds(api.Restore(ctx, wire.BulkRequest{All: true}))(t)
 	d.MustRun("dlq", "redrive", "--all", "--yes", "--wait")
 
@@ -188,7 +188,7 @@ func TestCommittedDumpsMigrateAndFinishWithoutTheirWorkflows(t *testing.T) {
 			db.exec(`update reprise.cohorts set workflow_id = workflow_id || gen_random_uuid();
 				update reprise.jobs set workflow_id = workflow_id || gen_random_uuid() where busy`)
 			requireEveryOrderFinishes(t, d, db)
-			require.Positive(t, db.count("dead_letters where cause like 'its workflow was lost%' and state = 'resolved'"))
+			require.Zero(t, db.count("dead_letters where reason = 'workflow_ended'"), "they go on in new workflows")
 		})
 	}
 }
@@ -203,18 +203,18 @@ func TestWorkflowNewerThanTheBackupCannotTouchOtherMessages(t *testing.T) {
 	backup, db := backUp(t, d), openDatabase(t, d)
 	bridge := d.Start("bridge")
 	submitOrder(t, d, "payments", 0)
-	db.await(1, "cohorts where started")
+	db.await(1, "cohorts where phase = 'started'")
 	stale := value[string](db, "select workflow_id from reprise.cohorts")
 	bridge.Kill()
 
 	db = restore(t, d, backup)
 	d.Start("serve")
 	submitOrder(t, d, "emails", 1)
-	db.await(1, "cohorts where started")
+	db.await(1, "cohorts where phase = 'started'")
 	temporal := dialTemporal(t)
 	require.NoError(t, temporal.SignalWorkflow(t.Context(), stale, "", "redrive", nil))
 	require.NoError(t, temporal.GetWorkflow(t.Context(), stale, "").Get(d.Context(), nil))
 
 	require.Zero(t, payments.callCount(), "an email went to the payments target")
-	require.Equal(t, 1, db.count("ledger where route = 'emails' and attempts = 1"))
+	require.Equal(t, 1, db.count("backlog where route = 'emails' and attempts = 1"))
 }

@@ -32,14 +32,14 @@ var crashPoints = []crashPoint{
 	{name: "in the first delivery", role: "bridge", call: 1, recorded: []int{2, 3, 4}},
 	{name: "before the failure is stored", role: "bridge", write: "insert on reprise.messages", when: "true", recorded: []int{2, 3, 4}},
 	{name: "stored but not acknowledged", role: "bridge", write: "insert on reprise.messages", when: "true", commits: true, recorded: []int{1, 2, 3}},
-	{name: "acknowledged but without an owner", role: "bridge", write: "insert on reprise.cohorts", when: "true", acknowledged: true, recorded: []int{1, 2, 3}},
-	{name: "owned but not started", role: "bridge", write: "update on reprise.cohorts", when: "not new.started", acknowledged: true, recorded: []int{1, 2, 3}},
-	{name: "started but not noted", role: "bridge", write: "update on reprise.cohorts", when: "new.started", acknowledged: true, recorded: []int{1, 2, 3}},
+	{name: "acknowledged but without an owner", role: "bridge", write: "insert on reprise.cohorts", when: "new.phase = 'starting'", acknowledged: true, recorded: []int{1, 2, 3}},
+	{name: "owned but not started", role: "bridge", write: "update on reprise.cohorts", when: "new.phase = 'starting'", acknowledged: true, recorded: []int{1, 2, 3}},
+	{name: "started but not noted", role: "bridge", write: "update on reprise.cohorts", when: "new.phase = 'started'", acknowledged: true, recorded: []int{1, 2, 3}},
 	{name: "in a retry", role: "serve", call: 2, acknowledged: true, recorded: []int{1, 3, 4}},
 	{name: "before a retry is recorded", role: "serve", write: "insert on reprise.attempts", when: "new.number = 2", acknowledged: true, recorded: []int{1, 3, 4}},
 	{name: "retry recorded but Temporal not told", role: "serve", write: "insert on reprise.attempts", when: "new.number = 2", commits: true, acknowledged: true, recorded: []int{1, 2, 3}},
-	{name: "before parking", role: "serve", write: "insert on reprise.dead_letters", when: "true", acknowledged: true, recorded: []int{1, 2, 4}},
-	{name: "parked but Temporal not told", role: "serve", write: "insert on reprise.dead_letters", when: "true", commits: true, acknowledged: true, recorded: []int{1, 2, 3}},
+	{name: "before parking", role: "serve", write: "update on reprise.ledger", when: "new.state = 'parked'", acknowledged: true, recorded: []int{1, 2, 4}},
+	{name: "parked but Temporal not told", role: "serve", write: "update on reprise.ledger", when: "new.state = 'parked'", commits: true, acknowledged: true, recorded: []int{1, 2, 3}},
 }
 
 const trapped = `from pg_stat_activity where datname = current_database() and wait_event = 'advisory'`
@@ -95,14 +95,14 @@ func TestKillBetweenAnyTwoStepsLosesNothing(t *testing.T) {
 
 			db.await(1, "dead_letters where state = 'parked' and reason = 'exhausted' and attempts = 3")
 			d.Eventually("the message is acknowledged", func() bool { return orders.unacknowledged() == 0 })
-			require.Equal(t, point.recorded, value[[]int](db, `select array_agg(substring(error from 'call=(\d+)')::int order by number) from reprise.attempts`))
+			require.Equal(t, point.recorded, value[[]int](db, `select array_agg(substring(error from 'call=(\d+)')::int order by number) from seen.attempts`))
 			require.Equal(t, slices.Max(point.recorded), f.callCount())
 			require.Equal(t, order(0), value[string](db, `select string_agg(convert_from(body, 'utf8'), ' and ') from reprise.messages`))
 
 			// The one workflow that was ever started still answers for the message.
 			temporal := dialTemporal(t)
 			f.setAnswer(succeed)
-			require.NoError(t, temporal.SignalWorkflow(t.Context(), value[string](db, "select workflow_id from reprise.dead_letters"), "", "redrive", nil))
+			require.NoError(t, temporal.SignalWorkflow(t.Context(), value[string](db, "select workflow_id from seen.dead_letters"), "", "redrive", nil))
 			db.await(1, "dead_letters where state = 'resolved' and attempts = 4")
 			db.await(0, "cohorts")
 			d.Eventually("Temporal lists one workflow", func() bool {

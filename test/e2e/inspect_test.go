@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/test/e2e"
+	"github.com/reprise-mq/reprise/test/kit/seen"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
@@ -26,7 +27,9 @@ func openDatabase(t *testing.T, d *e2e.Deployment) database {
 	pool, err := pgxpool.New(t.Context(), d.DatabaseURL)
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
-	return database{pool, d, t}
+	db := database{pool, d, t}
+	db.exec(seen.Views)
+	return db
 }
 
 func (db database) exec(sql string) {
@@ -43,7 +46,7 @@ func value[T any](db database, sql string) (v T) {
 
 func (db database) count(from string) int {
 	db.t.Helper()
-	return value[int](db, "select count(*) from reprise."+from)
+	return value[int](db, seen.Count(from))
 }
 
 func (db database) await(want int, from string) {

@@ -28,7 +28,7 @@ func TestOutageOfTemporalAndThenPostgresLosesNothingAndSpendsNoRetry(t *testing.
 	d.Start("worker")
 	bridge := d.Start("bridge")
 	orders.send(0, batch)
-	db.await(batch, "cohorts where started")
+	db.await(batch, "cohorts where phase = 'started'")
 
 	stack.Kill(stacktest.Temporal)
 	orders.send(batch, 2*batch)

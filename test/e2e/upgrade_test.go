@@ -25,7 +25,7 @@ func TestTimersFireWithNoWorkerAndANewOneDrainsThem(t *testing.T) {
 	d.Start("bridge")
 	worker := d.Start("worker")
 	submitOrders(t, d, route, 1)
-	db.await(1, "ledger where retry = 2")
+	db.await(1, "backlog where retry = 2")
 	workflowID := value[string](db, "select workflow_id from reprise.cohorts")
 	lastTimerEvent := func() (last enums.EventType) {
 		for _, event := range historyOf(t, temporal, workflowID) {
@@ -41,7 +41,7 @@ func TestTimersFireWithNoWorkerAndANewOneDrainsThem(t *testing.T) {
 	f.setAnswer(succeed)
 
 	submitOrder(t, d, route, 1)
-	db.await(2, "cohorts where started")
+	db.await(2, "cohorts where phase = 'started'")
 	d.Eventually("the timer fires", func() bool { return lastTimerEvent() == enums.EVENT_TYPE_TIMER_FIRED })
 	require.Equal(t, 1, f.callCount())
 
@@ -57,7 +57,7 @@ func TestSleepingWorkflowsMoveToEachNewBuild(t *testing.T) {
 	d, route := deploy(t, f, "retry: {schedule: 100ms 1h 1h 1h 1h}")
 	db, temporal, deployment := openDatabase(t, d), dialTemporal(t), stacktest.Name(t, "reprise")
 	asleepOn := func(retry int) {
-		db.await(messages, fmt.Sprint("ledger where claim is null and retry = ", retry))
+		db.await(messages, fmt.Sprint("backlog where not claimed and retry = ", retry))
 	}
 	// rollOut does what docs/deployment.md tells an operator to do. An empty buildID stops versioning.
 	rollOut := func(buildID string, old *e2e.Process) *e2e.Process {
@@ -106,7 +106,7 @@ func TestSleepingWorkflowsMoveToEachNewBuild(t *testing.T) {
 	require.Equal(t, messages, db.count("attempts where outcome = 'succeeded' and number = 6"))
 }
 
-func TestReplicasMigrateTogetherAndRefuseANewerSchema(t *testing.T) {
+func TestReplicasMigrateTogetherAndRunOnANewerSchemaOnlyIfItAllows(t *testing.T) {
 	t.Parallel()
 	stack := stacktest.Shared(t)
 	d := e2e.New(t, stack, "")
@@ -127,6 +127,10 @@ func TestReplicasMigrateTogetherAndRefuseANewerSchema(t *testing.T) {
 	require.Equal(t, applied, value[[]int](db, "select array_agg(version_id order by id) from reprise.migrations"))
 
 	db.exec("insert into reprise.migrations (version_id, is_applied) select max(version_id) + 1, true from reprise.migrations")
+	d.MustRun("migrate")
+	require.NoError(t, d.Start("bridge").Stop(d.Context()))
+
+	db.exec("update reprise.installation set oldest_build = (select max(version_id) from reprise.migrations)")
 	for _, command := range [][]string{{"migrate"}, {"worker"}, {"bridge", "--listen", "127.0.0.1:0"}} {
 		requireRefusal(t, d.Run(command...), "upgrade Reprise")
 	}

@@ -130,9 +130,7 @@ func (s *service) drain(prefix string, f function) {
 // awaitWorkflows returns when every stored message has a workflow that has started. No endpoint tells that.
 func (s *service) awaitWorkflows() {
 	s.until(func() bool {
-		return ask[bool](s.trial, `select not (exists (select from reprise.ledger where cohort is null)
-			or exists (select from reprise.dead_letters where wants_workflow)
-			or exists (select from reprise.cohorts where not started))`)
+		return ask[bool](s.trial, `select not exists (select from reprise.cohorts where phase <> 'started')`)
 	})
 }
 

@@ -18,8 +18,9 @@ var (
 	succeeds   = handler.Behaviour{}
 )
 
-// repriseFinished counts the done marks. No endpoint shows those of first deliveries.
-const repriseFinished = `select count(*) from reprise.dedupe where done_at is not null`
+// repriseFinished counts the messages that succeeded, at their first delivery or later. No endpoint shows the former.
+const repriseFinished = `select (select count(*) from reprise.dedupe where done_at is not null)
+	+ (select coalesce(sum(n), 0)::bigint from reprise.route_counts where state = 'done')`
 
 func intakeStorm(size int) func(*trial) {
 	return func(t *trial) {

@@ -19,6 +19,11 @@ func (c *Client) ControlRoute(ctx context.Context, route, action, reason string)
 	return post[view.Route](ctx, c, "/routes/"+url.PathEscape(route)+"/"+action, nil, wire.Why{Reason: reason})
 }
 
+// DeleteRoute forgets a route, and returns how many finished and discarded messages went with it.
+func (c *Client) DeleteRoute(ctx context.Context, route, reason string) (wire.Count, error) {
+	return post[wire.Count](ctx, c, "/routes/"+url.PathEscape(route)+"/delete", nil, wire.Why{Reason: reason})
+}
+
 // CreateJob freezes a selection for a redrive.
 func (c *Client) CreateJob(ctx context.Context, request wire.JobRequest) (view.Job, error) {
 	return post[view.Job](ctx, c, "/jobs", nil, request)

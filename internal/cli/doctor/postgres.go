@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // connectionsPerProcess is what the store's two pools hold when both are full.
@@ -17,9 +18,10 @@ const connectionsPerProcess = 16
 type storedRoute struct {
 	store.Route
 	overdue time.Duration
+	holds   view.Route
 }
 
-func (r storedRoute) isHeld() bool { return r.Paused || r.Breaker == store.BreakerOpen }
+func (r storedRoute) isHeld() bool { return r.Removed || r.Paused || r.Breaker == store.BreakerOpen }
 
 func checkPostgres(ctx context.Context, url string) ([]Finding, []storedRoute) {
 	const c = check("postgres")
@@ -54,7 +56,9 @@ func checkPostgres(ctx context.Context, url string) ([]Finding, []storedRoute) {
 	}
 	findings = append(findings, schema.ok("up to date"))
 	for _, r := range routes {
-		if r.Paused || r.Breaker != store.BreakerClosed {
+		if r.Removed {
+			findings = append(findings, describeRemoved(r))
+		} else if r.Paused || r.Breaker != store.BreakerClosed {
 			findings = append(findings, describeHold(r))
 		}
 	}
@@ -104,10 +108,18 @@ func readRoutes(ctx context.Context, s *store.Store) ([]storedRoute, error) {
 	if err != nil {
 		return nil, err
 	}
+	statuses, err := s.RouteStatuses(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	holds := map[string]view.Route{}
+	for _, status := range statuses {
+		holds[status.Name] = status
+	}
 	overdue, err := s.Overdue(ctx)
 	stored := make([]storedRoute, len(routes))
 	for i, r := range routes {
-		stored[i] = storedRoute{r, overdue[r.Name]}
+		stored[i] = storedRoute{r, overdue[r.Name], holds[r.Name]}
 	}
 	return stored, err
 }
@@ -117,6 +129,19 @@ func describeHold(r storedRoute) Finding {
 	f := c.warn(fmt.Sprintf("its breaker is %s: %s", r.Breaker, r.BreakerCause), "bring the target back, and the breaker closes by itself")
 	if r.Paused {
 		f = c.warn("it is paused, so nothing is attempted", "reprise routes resume "+r.Name)
+	}
+	f.Route = r.Name
+	return f
+}
+
+func describeRemoved(r storedRoute) Finding {
+	const c = check("route.removed")
+	f := c.warn("it is no longer in the configuration, and has no unfinished message", "reprise routes delete "+r.Name)
+	if holds := r.holds; holds.Backlog+holds.Parked+holds.HandedBack > 0 {
+		f = c.fail(fmt.Sprintf("it is no longer in the configuration, so nothing delivers its messages: "+
+			"%d waiting, %d parked, %d handed back", holds.Backlog, holds.Parked, holds.HandedBack),
+			fmt.Sprintf("put it back, or move them: reprise retries park --route %s; reprise dlq export --route %[1]s --out FILE.jsonl; "+
+				"reprise dlq import FILE.jsonl --route NEW", r.Name))
 	}
 	f.Route = r.Name
 	return f

@@ -22,8 +22,8 @@ import (
 
 const (
 	// attemptLog and deadLetterLog spell out a whole database, in order.
-	attemptLog    = `select coalesce(string_agg(number || ' ' || outcome, ', ' order by message, number), '') from reprise.attempts`
-	deadLetterLog = `select coalesce(string_agg(concat_ws(' ', state, reason, attempts), ', ' order by id), '') from reprise.dead_letters`
+	attemptLog    = `select coalesce(string_agg(number || ' ' || outcome, ', ' order by message, number), '') from seen.attempts`
+	deadLetterLog = `select coalesce(string_agg(concat_ws(' ', state, reason, attempts), ', ' order by id), '') from seen.dead_letters`
 	recordCount   = `select count(*) from reprise.messages`
 )
 
@@ -63,7 +63,7 @@ func (d *drain) records() int { return enginetest.Value[int](d.Engine, recordCou
 func (d *drain) redrive(group string, how store.Redrive) {
 	d.t.Helper()
 	var id, generation int
-	require.NoError(d.t, d.DB.QueryRow(d.t.Context(), `select id, generation from reprise.dead_letters join reprise.messages using (id)
+	require.NoError(d.t, d.DB.QueryRow(d.t.Context(), `select id, generation from seen.dead_letters join reprise.messages using (id)
 		where properties->>'REPRISE_GROUP' = $1`, group).Scan(&id, &generation))
 	edit := store.Edit{Generation: generation, Apply: func(*reprise.Message) error { return nil }, Redrive: &how}
 	require.NoError(d.t, d.Store.Edit(d.t.Context(), int64(id), edit, store.Change{Actor: "oncall"}))

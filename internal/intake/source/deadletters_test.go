@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/test/kit/brokertest"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
 	"github.com/reprise-mq/reprise/test/kit/javatest"
@@ -68,17 +69,17 @@ func redriveToJava(t *testing.T, b brokertest.Broker) {
 
 	d.await("parked exhausted 3", deadLetterLog)
 	d.await("1 failed, 2 failed, 3 failed", attemptLog)
-	require.Contains(t, enginetest.Value[string](d.Engine, `select error from reprise.dead_letters`), sub.Group+" failed it, and RocketMQ records no reason")
+	require.Contains(t, enginetest.Value[string](d.Engine, `select error from seen.dead_letters`), sub.Group+" failed it, and RocketMQ records no reason")
 
 	d.redrive(sub.Group, store.Redrive{})
 	d.await("parked redrive_failed 4", deadLetterLog)
 	d.redrive(sub.Group, store.Redrive{NewRound: true})
 	d.await("parked exhausted 7", deadLetterLog)
-	require.False(t, enginetest.Value[bool](d.Engine, `select done_at is not null from reprise.dedupe`), "a parked message's key must not expire")
+	require.False(t, enginetest.Value[bool](d.Engine, `select done_at is not null from seen.dedupe`), "a parked message's key must not expire")
 
 	java.SetFailing(false)
-	d.await("true", `select (workflow_id <> '' and started)::text from reprise.cohorts where id = (select cohort from reprise.dead_letters)`)
-	workflow := enginetest.Value[string](d.Engine, `select workflow_id from reprise.dead_letters`)
+	d.await("true", `select (phase = 'started')::text from reprise.cohorts where id = (select cohort from seen.dead_letters)`)
+	workflow := enginetest.Value[string](d.Engine, `select workflow_id from seen.dead_letters`)
 	require.NoError(t, d.Temporal.SignalWorkflow(t.Context(), workflow, "", "redrive", nil))
 	d.await("handed_back exhausted 8", deadLetterLog)
 	deliveries := java.Await(8)
@@ -132,7 +133,7 @@ func bounce(t *testing.T, b brokertest.Broker) {
 
 	for _, each := range []*drain{d, late} {
 		each.await("1 failed, 2 failed", attemptLog)
-		why := enginetest.Value[string](each.Engine, `select error from reprise.dead_letters`)
+		why := enginetest.Value[string](each.Engine, `select error from seen.dead_letters`)
 		require.Contains(t, why, "orderly consumer")
 		require.Contains(t, why, "use an HTTP or Go handler")
 	}
@@ -153,7 +154,7 @@ func twoGroups(t *testing.T, b brokertest.Broker) {
 	d.await(repeated("parked exhausted 1", 2), deadLetterLog)
 
 	d.redrive(second, store.Redrive{})
-	d.await("parked redrive_failed", `select state || ' ' || reason from reprise.dead_letters where redrives = 1`)
+	d.await("parked redrive_failed", `select state || ' ' || reason from seen.dead_letters where redrives = 1`)
 	require.Len(t, consumers[first].Deliveries(), 1)
 	require.Len(t, consumers[second].Deliveries(), 2)
 	require.Equal(t, 2, d.records(), "the pattern must leave Reprise's own group alone")
@@ -198,7 +199,11 @@ func lateReturn(t *testing.T, b brokertest.Broker) {
 	order := brokertest.Order("")
 	deadLetter(t, b, sub.Group, order)
 	d.await("1 failed, 2 handed_back", attemptLog)
-	require.NoError(t, d.Store.ExpireHistory(t.Context(), 0, 0))
+	d.Expire(store.Retention{Dedupe: time.Hour})
+	require.Equal(t, 1, d.records(), "a hand-back stays until a person closes it")
+	_, err := d.Store.Discard(t.Context(), store.Filter{State: view.StateHandedBack}, store.Change{Actor: "oncall"})
+	require.NoError(t, err)
+	d.Expire(store.Retention{Dedupe: time.Hour})
 	require.Zero(t, d.records())
 
 	b.Java.StartConsumer(t, javatest.ConsumerConfig{Group: sub.Group, Topic: sub.Topic, Failing: true})
@@ -225,7 +230,7 @@ func missingGroup(t *testing.T, b brokertest.Broker) {
 	d := startDrain(t, b, only(group), route.Spec{Policy: retries(5)}, target.NewGroup(b.Sender, group))
 	d.Fail(d.route, "order", 1)
 	d.await("parked permanent 2", deadLetterLog)
-	require.Contains(t, enginetest.Value[string](d.Engine, `select error from reprise.dead_letters`), "has no retry topic")
+	require.Contains(t, enginetest.Value[string](d.Engine, `select error from seen.dead_letters`), "has no retry topic")
 
 	nameless := &target.Delivery{Message: &reprise.Message{Topic: "orders", Properties: map[string]string{target.GroupProperty: "another"}}}
 	err := target.NewOrigin(b.Sender, only(group).Drains).Deliver(t.Context(), nameless)

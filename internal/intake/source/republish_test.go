@@ -24,6 +24,6 @@ func TestRepublishedMessageThatFailsAgainIsParkedDespiteItsBusinessKey(t *testin
 	d := startDrain(t, b, only(group), route.Spec{Policy: retries(5), Dedupe: route.Dedupe{Key: "keys"}},
 		target.NewTopic(sender, rocketmq.DeadLetterTopic(group)))
 
-	d.await("parked permanent", `select coalesce(string_agg(state || ' ' || reason, ', '), '') from reprise.dead_letters`)
+	d.await("parked permanent", `select coalesce(string_agg(state || ' ' || reason, ', '), '') from seen.dead_letters`)
 	require.Equal(t, 2, d.records())
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/duration"
+	"github.com/reprise-mq/reprise/internal/store"
 )
 
 const (
@@ -31,8 +32,8 @@ const (
 	longestWait  = 15 * time.Second
 )
 
-// Sight is what a move sees outside the job.
-type Sight struct {
+// Surroundings are what a move depends on outside the job.
+type Surroundings struct {
 	Now time.Time
 	// Unclaimed is how many running messages no attempt has taken yet. See NeedsLedger.
 	Unclaimed int64
@@ -48,24 +49,24 @@ type Sight struct {
 }
 
 // Move updates the job's state and returns how many messages to release now.
-func (j *Job) Move(see Sight) int64 {
+func (j *Job) Move(around Surroundings) int64 {
 	switch c := j.Counts; {
-	case j.State != Cancelled && c.Pending+c.Running+c.Retrying == 0:
-		j.State, j.Detail = Finished, ""
+	case j.State != store.JobCancelled && c.Pending+c.Running+c.Retrying == 0:
+		j.State, j.Detail = store.JobFinished, ""
 		return 0
 	case !j.State.Active():
 		return 0
 	}
 	j.Detail = ""
-	room := j.window(see) - j.Counts.Running
+	room := j.window(around) - j.Counts.Running
 	var wanted int64
-	if j.State == Canary {
-		wanted = j.judgeCanary(see.Now)
+	if j.State == store.JobCanary {
+		wanted = j.judgeCanary(around.Now)
 	}
-	if j.State == Canary {
-		j.judgeOutage(see)
+	if j.State == store.JobCanary {
+		j.judgeOutage(around)
 	}
-	if j.State == Running {
+	if j.State == store.JobRunning {
 		j.judgeResults()
 		// Without a rate, wait for room enough to be worth a workflow.
 		if j.Options.Rate > 0 || room >= min(j.Counts.Running/2, j.Counts.Pending, MaxBatch) {
@@ -75,29 +76,29 @@ func (j *Job) Move(see Sight) int64 {
 	if !j.State.Active() {
 		return 0
 	}
-	if j.stalled(see.Now) && see.Unclaimed == j.Counts.Running {
+	if j.stalled(around.Now) && around.Unclaimed == j.Counts.Running {
 		j.Detail = "no worker has taken its messages: check that one is running for each of its routes"
 	}
 	// A held route needs one message to probe with. More would only pile up.
-	if see.Hold != "" {
-		j.Detail, room = see.Hold, 1-j.Counts.Running
+	if around.Hold != "" {
+		j.Detail, room = around.Hold, 1-j.Counts.Running
 	}
-	return j.ration(see, max(0, min(wanted, room, j.Counts.Pending)))
+	return j.ration(around, max(0, min(wanted, room, j.Counts.Pending)))
 }
 
-// NeedsLedger reports whether the next move must know what its running messages
-// are doing: how many are unclaimed or held, and which are retrying. That costs a lookup for each.
+// NeedsLedger reports whether the next move must know how many of its running
+// messages are unclaimed or held. That costs a lookup for each.
 func (j *Job) NeedsLedger(now time.Time) bool {
-	return j.Counts.Running > 0 && (j.State == Canary || j.Options.Rate > 0 || j.Options.NewRound || j.stalled(now))
+	return j.Counts.Running > 0 && (j.State == store.JobCanary || j.Options.Rate > 0 || j.stalled(now))
 }
 
 func (j *Job) stalled(now time.Time) bool {
 	return j.Counts.Running > 0 && j.Memory.Seen == j.Counts && now.Sub(j.Memory.SeenAt) > longestWait
 }
 
-// judgeCanary runs a race to Options.Canary between successes and failures, and
-// returns how many more messages cannot carry either side past it. Fewer bad
-// messages than that can never stop a job, however the sample falls.
+// judgeCanary passes the canary at Options.Canary successes, and stops the job at as many failures, so fewer bad
+// messages than that can never stop it. Until then it returns how many more messages to release:
+// as many as could all succeed, or all fail, without going past that number.
 func (j *Job) judgeCanary(now time.Time) int64 {
 	m, goal := &j.Memory, j.Options.Canary
 	if j.Counts.HandedBack > m.HandedBack {
@@ -111,7 +112,7 @@ func (j *Job) judgeCanary(now time.Time) int64 {
 	case j.Counts.Pending > 0 && good+bad >= goal && now.Before(m.ReturnsBy):
 		j.Detail = fmt.Sprintf("the canary was handed back: waiting %s to see whether it returns", duration.Format(j.Options.ReturnWait))
 	case j.Counts.Pending == 0 || good >= goal:
-		j.State, m.Trusted, m.Mark = Running, true, j.Counts
+		j.State, m.Trusted, m.Mark = store.JobRunning, true, j.Counts
 	default:
 		return goal - max(good, bad) - j.Counts.Running
 	}
@@ -120,14 +121,14 @@ func (j *Job) judgeCanary(now time.Time) int64 {
 
 // judgeOutage stops a canary whose target is still down. A held attempt is no failure, so the race
 // would never end. The probes may all go to other messages than the job's, hence the limit of time.
-func (j *Job) judgeOutage(see Sight) {
+func (j *Job) judgeOutage(around Surroundings) {
 	switch m := &j.Memory; {
-	case see.Down == "":
+	case around.Down == "":
 		m.DownSince = time.Time{}
-	case see.Held > 0, !m.DownSince.IsZero() && see.Now.Sub(m.DownSince) > see.ProbeWithin:
-		j.stop(fmt.Sprintf("the canary failed: the target of route %s is still unreachable", see.Down))
+	case around.Held > 0, !m.DownSince.IsZero() && around.Now.Sub(m.DownSince) > around.ProbeWithin:
+		j.stop(fmt.Sprintf("the canary failed: the target of route %s is still unreachable", around.Down))
 	case m.DownSince.IsZero():
-		m.DownSince = see.Now
+		m.DownSince = around.Now
 	}
 }
 
@@ -143,35 +144,35 @@ func (j *Job) judgeResults() {
 
 // sinceMark is never negative, although a result can change sides: a hand-back returns, or a retry succeeds.
 func (j *Job) sinceMark() (good, bad int64) {
-	return max(0, j.Counts.good()-j.Memory.Mark.good()), max(0, j.Counts.bad()-j.Memory.Mark.bad())
+	return max(0, j.Counts.Good()-j.Memory.Mark.Good()), max(0, j.Counts.Bad()-j.Memory.Mark.Bad())
 }
 
-func (j *Job) stop(why string) { j.State, j.Detail = Stopped, why }
+func (j *Job) stop(why string) { j.State, j.Detail = store.JobStopped, why }
 
 // window measures the job's speed, and returns how many messages may be in flight.
-func (j *Job) window(see Sight) int64 {
-	m, results := &j.Memory, j.Counts.good()+j.Counts.bad()
-	if elapsed := see.Now.Sub(m.MeasuredAt); elapsed >= time.Second {
+func (j *Job) window(around Surroundings) int64 {
+	m, results := &j.Memory, j.Counts.Good()+j.Counts.Bad()
+	if elapsed := around.Now.Sub(m.MeasuredAt); elapsed >= time.Second {
 		m.Speed = int64(float64(results-m.Measured) / elapsed.Seconds())
-		m.Measured, m.MeasuredAt = results, see.Now
+		m.Measured, m.MeasuredAt = results, around.Now
 	}
-	return min(windowSeconds*max(m.Speed, results-m.Measured, see.Capacity, 1), maxWindow)
+	return min(windowSeconds*max(m.Speed, results-m.Measured, around.Capacity, 1), maxWindow)
 }
 
 // ration returns as many of the wanted messages as the rate allows, and counts them against it.
-func (j *Job) ration(see Sight, wanted int64) int64 {
+func (j *Job) ration(around Surroundings, wanted int64) int64 {
 	m, rate := &j.Memory, j.Options.Rate
 	if rate == 0 {
 		return wanted
 	}
-	if earliest := see.Now.Add(-catchUp); m.ReleaseAt.Before(earliest) {
+	if earliest := around.Now.Add(-catchUp); m.ReleaseAt.Before(earliest) {
 		m.ReleaseAt = earliest
 	}
-	if see.Now.Before(m.ReleaseAt) {
+	if around.Now.Before(m.ReleaseAt) {
 		return 0
 	}
-	due := 1 + int64(see.Now.Sub(m.ReleaseAt).Seconds()*rate)
-	allowed := max(0, min(wanted, due, 1+int64(backlogSeconds*rate)-see.Unclaimed))
+	due := 1 + int64(around.Now.Sub(m.ReleaseAt).Seconds()*rate)
+	allowed := max(0, min(wanted, due, 1+int64(backlogSeconds*rate)-around.Unclaimed))
 	m.ReleaseAt = m.ReleaseAt.Add(time.Duration(float64(allowed) / rate * float64(time.Second)))
 	return allowed
 }

@@ -9,19 +9,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise/internal/redrive/pace"
+	"github.com/reprise-mq/reprise/internal/store"
 )
 
 // run is a job in simulated time, whose messages are answered at the move after their release.
 type run struct {
 	pace.Job
-	sight    pace.Sight
+	around   pace.Surroundings
 	released []time.Time
 }
 
-func begin(total int64, options pace.Options) *run {
+func begin(total int64, options store.JobOptions) *run {
 	r := &run{
-		Job:   pace.Job{State: pace.Preview, Options: options, Counts: pace.Counts{Pending: total}},
-		sight: pace.Sight{Now: time.Unix(1e9, 0), Capacity: 64},
+		Job:    pace.Job{State: store.JobPreview, Options: options, Counts: store.JobCounts{Pending: total}},
+		around: pace.Surroundings{Now: time.Unix(1e9, 0), Capacity: 64},
 	}
 	r.Begin()
 	return r
@@ -29,13 +30,13 @@ func begin(total int64, options pace.Options) *run {
 
 // move makes one move, waits until the next, and returns how many it released.
 func (r *run) move() int64 {
-	n := r.Move(r.sight)
+	n := r.Move(r.around)
 	r.Counts.Pending -= n
 	r.Counts.Running += n
 	for range n {
-		r.released = append(r.released, r.sight.Now)
+		r.released = append(r.released, r.around.Now)
 	}
-	r.sight.Now = r.sight.Now.Add(r.Wait(r.sight.Now))
+	r.around.Now = r.around.Now.Add(r.Wait(r.around.Now))
 	return n
 }
 
@@ -66,7 +67,7 @@ func TestTenBadMessagesInAHundredNeverStopAJob(t *testing.T) {
 			}
 			r := begin(100, pace.Defaults())
 			r.finish(func(n int) bool { return bad[n] })
-			require.Equal(t, pace.Counts{Resolved: 90, Failed: 10}, r.Counts, "bad: %v", bad)
+			require.Equal(t, store.JobCounts{Resolved: 90, Failed: 10}, r.Counts, "bad: %v", bad)
 		}
 	}
 }
@@ -74,27 +75,27 @@ func TestTenBadMessagesInAHundredNeverStopAJob(t *testing.T) {
 func TestAFailedCanaryCostsItsSizeAndAResumeSendsAnother(t *testing.T) {
 	r := begin(10_000, pace.Defaults())
 	r.finish(always)
-	require.Equal(t, pace.Stopped, r.State)
+	require.Equal(t, store.JobStopped, r.State)
 	require.Equal(t, "the canary failed: 12 of 12 messages failed again", r.Detail)
 	r.Begin()
 	r.finish(always)
-	require.Equal(t, pace.Counts{Pending: 9976, Failed: 24}, r.Counts)
+	require.Equal(t, store.JobCounts{Pending: 9976, Failed: 24}, r.Counts)
 	r.Begin()
 	r.finish(never)
-	require.Equal(t, pace.Finished, r.State)
+	require.Equal(t, store.JobFinished, r.State)
 }
 
 func TestAJobStopsWhenFailuresClimbAfterALongGoodRun(t *testing.T) {
 	broken := func(n int) bool { return n >= 50_000 }
 	r := begin(100_000, pace.Defaults())
 	r.finish(broken)
-	require.Equal(t, pace.Stopped, r.State)
+	require.Equal(t, store.JobStopped, r.State)
 	require.Contains(t, r.Detail, "failures climbed")
 	require.LessOrEqual(t, r.Counts.Failed, int64(2*pace.MaxBatch))
 
-	r = begin(100_000, pace.Options{StopRatio: 1})
+	r = begin(100_000, store.JobOptions{StopRatio: 1})
 	r.finish(broken)
-	require.Equal(t, pace.Counts{Resolved: 50_000, Failed: 50_000}, r.Counts)
+	require.Equal(t, store.JobCounts{Resolved: 50_000, Failed: 50_000}, r.Counts)
 }
 
 func TestARateHoldsInEverySecondAndOverall(t *testing.T) {
@@ -114,17 +115,17 @@ func TestARateHoldsInEverySecondAndOverall(t *testing.T) {
 
 func TestLittlePilesUpWhileNothingIsAttempted(t *testing.T) {
 	for name, test := range map[string]struct {
-		options pace.Options
+		options store.JobOptions
 		hold    string
 		most    int64
 	}{
 		"no rate":    {most: 128},
-		"a rate":     {options: pace.Options{Rate: 100}, most: 51},
+		"a rate":     {options: store.JobOptions{Rate: 100}, most: 51},
 		"held route": {hold: "route orders is paused", most: 1},
 	} {
 		r := begin(10_000, test.options)
 		for range 100 {
-			r.sight.Hold, r.sight.Unclaimed = test.hold, r.Counts.Running
+			r.around.Hold, r.around.Unclaimed = test.hold, r.Counts.Running
 			r.move()
 		}
 		require.Equal(t, test.most, r.Counts.Running, name)
@@ -137,7 +138,7 @@ func TestAHandedBackCanaryWaitsForReturns(t *testing.T) {
 		r := begin(1000, pace.Defaults())
 		r.move()
 		r.Counts.HandedBack, r.Counts.Running = r.Counts.Running, 0
-		return r, r.sight.Now
+		return r, r.around.Now
 	}
 	r, since := handBack()
 	for r.move() == 0 {
@@ -152,18 +153,18 @@ func TestAHandedBackCanaryWaitsForReturns(t *testing.T) {
 		r.Counts.Failed++
 	}
 	r.move()
-	require.Equal(t, pace.Stopped, r.State)
+	require.Equal(t, store.JobStopped, r.State)
 	require.Len(t, r.released, 12)
 }
 
 func TestACanaryThatNeverGetsAProbeStopsInTheEnd(t *testing.T) {
 	r := begin(100, pace.Defaults())
-	r.sight.Hold, r.sight.Down, r.sight.ProbeWithin = "held", "orders", time.Minute
-	began := r.sight.Now
-	for r.State.Active() && r.sight.Now.Sub(began) < time.Hour {
+	r.around.Hold, r.around.Down, r.around.ProbeWithin = "held", "orders", time.Minute
+	began := r.around.Now
+	for r.State.Active() && r.around.Now.Sub(began) < time.Hour {
 		r.move()
 	}
-	require.Equal(t, pace.Stopped, r.State)
-	require.WithinRange(t, r.sight.Now, began.Add(time.Minute), began.Add(2*time.Minute))
+	require.Equal(t, store.JobStopped, r.State)
+	require.WithinRange(t, r.around.Now, began.Add(time.Minute), began.Add(2*time.Minute))
 	require.Len(t, r.released, 1)
 }

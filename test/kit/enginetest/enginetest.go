@@ -19,6 +19,8 @@ import (
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/route"
+	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/test/kit/seen"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
@@ -29,7 +31,7 @@ const Patience = 2 * time.Minute
 type Engine struct {
 	*engine.Engine
 	Options engine.Options
-	// DB is for the test's own queries and for transactional handlers.
+	// DB is for the test's own queries, which may use the views of package seen, and for transactional handlers.
 	DB *pgxpool.Pool
 	t  testing.TB
 }
@@ -43,7 +45,7 @@ func New(t testing.TB) *Engine {
 		TaskQueue:   stacktest.Name(t, "queue"),
 	})
 	require.NoError(t, e.Migrate(t.Context()))
-	_, err := e.DB.Exec(t.Context(), `alter sequence reprise.message_ids restart 1`)
+	_, err := e.DB.Exec(t.Context(), `alter sequence reprise.message_ids restart 1;`+seen.Views)
 	require.NoError(t, err)
 	return e
 }
@@ -61,7 +63,7 @@ func Open(t testing.TB, options engine.Options) *Engine {
 
 // Add adds a route.
 func (e *Engine) Add(spec route.Spec, to target.Target) *delivery.Route {
-	r, err := e.AddRoute(e.t.Context(), spec, to)
+	r, err := e.AddRoute(e.t.Context(), engine.Setup{Spec: spec, Target: to})
 	require.NoError(e.t, err)
 	return r
 }
@@ -96,6 +98,15 @@ func (e *Engine) Fail(r *delivery.Route, prefix string, n int) []intake.Receipt 
 	receipts, err := e.Intake.Accept(e.t.Context(), r, failures)
 	require.NoError(e.t, err)
 	return receipts
+}
+
+// Expire deletes all that would go if it were kept for this long.
+func (e *Engine) Expire(keep store.Retention) {
+	require.NoError(e.t, e.Store.SetRetention(e.t.Context(), keep))
+	// Keys leave one partition at a time, and there are four.
+	for range 4 {
+		require.NoError(e.t, e.Engine.Expire(e.t.Context()))
+	}
 }
 
 // Value runs a query that returns one value.

@@ -14,8 +14,8 @@ import (
 
 // Queries that spell out a whole database, in order.
 const (
-	Attempts    = `select coalesce(string_agg(number || ' ' || outcome, ', ' order by message, number), '') from reprise.attempts`
-	DeadLetters = `select coalesce(string_agg(concat_ws(' ', state, reason, attempts), ', ' order by id), '') from reprise.dead_letters`
+	Attempts    = `select coalesce(string_agg(number || ' ' || outcome, ', ' order by message, number), '') from seen.attempts`
+	DeadLetters = `select coalesce(string_agg(concat_ws(' ', state, reason, attempts), ', ' order by id), '') from seen.dead_letters`
 )
 
 // Open returns a Worker that closes with the test. Add routes, and then pass its Run to e.Go.

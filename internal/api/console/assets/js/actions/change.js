@@ -8,6 +8,7 @@ import { refresh } from "../ui/live.js";
 import { button, toast } from "../ui/parts.js";
 
 export const discard = { verb: "Discard", done: "Discarded", list: "/dead-letters", path: "discard", state: "parked", danger: true, effect: "A discarded message is not delivered. It can be restored until it is purged." };
+export const discardHandedBack = { ...discard, state: "handed_back", effect: "This closes a message that its consumer has dealt with. If it returns after all, it is dropped." };
 export const restore = { verb: "Restore", done: "Restored", list: "/dead-letters", path: "restore", state: "discarded", effect: "A restored message is parked again." };
 export const restoreHandedBack = { ...restore, state: "handed_back", effect: "This parks a message again, for when the broker has lost it. If its consumer did get it, a redrive repeats it." };
 export const retryNow = { verb: "Retry", done: "Retrying", list: "/retries", path: "now", effect: "This skips the rest of the wait." };

@@ -1,5 +1,5 @@
 // The two lists of messages: dead letters, and retries that wait.
-import { changeButton, discard, park, restore, restoreHandedBack, retryNow } from "../actions/change.js";
+import { changeButton, discard, discardHandedBack, park, restore, restoreHandedBack, retryNow } from "../actions/change.js";
 import { askRedrive } from "../actions/redrive.js";
 import { askExport, askImport } from "../actions/transfer.js";
 import { get, url } from "../api.js";
@@ -75,6 +75,7 @@ function deadLetterActions(filter, options, chosen) {
     button(`Export${options.suffix}`, () => askExport(filter), ".small"),
     mayOperate() && has("discarded") && changeButton(restore, filter, options),
     mayOperate() && has("handed_back") && !has("discarded") && changeButton(restoreHandedBack, filter, options),
+    mayOperate() && has("handed_back") && !has("parked") && changeButton(discardHandedBack, filter, options),
     mayOperate() && has("parked") && [
       changeButton(discard, filter, options),
       button(`Redrive${options.suffix}`, () => askRedrive({ ...filter, state: ["parked"] }), ".small.primary"),

@@ -1,4 +1,4 @@
-import { changeButton, discard, park, reportFailure, restore, restoreHandedBack, retryNow } from "../actions/change.js";
+import { changeButton, discard, discardHandedBack, park, reportFailure, restore, restoreHandedBack, retryNow } from "../actions/change.js";
 import { askEdit } from "../actions/edit.js";
 import { askRedriveOne } from "../actions/redrive.js";
 import { download, get, url } from "../api.js";
@@ -28,7 +28,7 @@ function actions(m) {
     case "discarded":
       return changeButton(restore, filter, { classes: ".primary" });
     case "handed_back":
-      return changeButton(restoreHandedBack, filter);
+      return [changeButton(discardHandedBack, filter), changeButton(restoreHandedBack, filter)];
     case "waiting":
       return [changeButton(park, filter), changeButton(retryNow, filter, { classes: ".primary", suffix: " now" })];
   }

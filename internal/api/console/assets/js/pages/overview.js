@@ -37,6 +37,11 @@ function pauseButton({ name, paused }) {
   return button(verb, () => askControl({ title: `${verb} ${name}`, effect, confirm: verb, path }), ".small");
 }
 
+function deliveryBadge({ removed, paused }) {
+  if (removed) return badge("removed", "bad");
+  return paused ? badge("paused", "warn") : badge("active", "good");
+}
+
 const troubled = (route) => route.parked + route.backlog > 0 || route.paused || route.breaker !== "closed";
 
 function routeTable(routes) {
@@ -47,7 +52,7 @@ function routeTable(routes) {
       h("a.title", { href: here({ route: route.name }), title: `${route.max_retries} retries: ${route.schedule}` }, route.name),
       aside([route.source, route.target].filter(Boolean).join(" → ")),
     ], ".fill"],
-    ["Delivery", (route) => badge(route.paused ? "paused" : "active", route.paused ? "warn" : "good")],
+    ["Delivery", deliveryBadge],
     ["Breaker", ({ breaker }) => badge(breaker, breaker === "closed" ? "quiet" : "bad")],
     ["Waiting", count("/retries", "backlog"), ".number"],
     ["Parked", count("/causes", "parked"), ".number"],

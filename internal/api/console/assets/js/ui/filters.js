@@ -8,7 +8,7 @@ import { field, select } from "./dialog.js";
 import { icon } from "./icons.js";
 import { button, link } from "./parts.js";
 
-const states = ["redriving", "handed_back", "resolved", "discarded"];
+const states = ["redriving", "handed_back", "resolved", "discarded", "done"];
 const reasons = ["exhausted", "permanent", "max_age", "redrive_failed", "outcome_unknown", "conflict", "bounced", "undecodable", "operator", "workflow_ended", "imported"];
 const choices = (names) => names.map((name) => [name, label(name)]);
 const submitForm = ({ target }) => target.form.requestSubmit();

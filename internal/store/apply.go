@@ -1,0 +1,198 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/lifecycle"
+)
+
+// errTransition is a fault in Reprise: a move that the lifecycle does not list.
+var errTransition = errors.New("the lifecycle has no such transition")
+
+// apply writes moves to the ledger, along with all that follows from them: cohorts, keys, counts, attempts,
+// job results and hand-backs. It returns the moves that applied, in ID order. One whose row has changed since it was read does nothing.
+// A message may be moved only once in a call.
+func apply(ctx context.Context, tx pgx.Tx, moves []*move) ([]*move, error) {
+	for _, m := range moves {
+		if t := (lifecycle.Transition{From: m.from.State, Event: m.event, To: m.to.State}); !t.Allowed() {
+			return nil, fmt.Errorf("message %d: %w: %+v", m.id(), errTransition, t)
+		}
+	}
+	moves = slices.Clone(moves)
+	slices.SortFunc(moves, func(a, b *move) int { return cmp.Compare(a.id(), b.id()) })
+	if err := gather(ctx, tx, only(moves, func(m *move) bool { return m.needsCohort })); err != nil {
+		return nil, err
+	}
+	if err := retakeKeys(ctx, tx, column(only(moves, (*move).reopens), (*move).id)); err != nil {
+		return nil, err
+	}
+	if err := insertEntries(ctx, tx, only(moves, isNew)); err != nil {
+		return nil, err
+	}
+	var writes pgx.Batch
+	for _, alike := range groupBy(only(moves, func(m *move) bool { return !isNew(m) }), (*move).statement) {
+		queueWrite(&writes, alike)
+	}
+	if err := send(ctx, tx, &writes); err != nil {
+		return nil, err
+	}
+
+	applied := only(moves, func(m *move) bool { return m.applied })
+	var consequences pgx.Batch
+	queueCounts(&consequences, applied)
+	queueAttempts(&consequences, attemptsOf(applied))
+	queueForgetAttempts(&consequences, applied)
+	queueHandBacks(&consequences, applied)
+	queueJobResults(&consequences, applied)
+	return applied, send(ctx, tx, &consequences)
+}
+
+// change is apply for moves that a workflow did not make itself. It has the dispatcher tell the workflows
+// concerned, and returns the IDs of the messages that changed. The caller has locked their cohorts.
+func change(ctx context.Context, tx pgx.Tx, moves []*move) ([]int64, error) {
+	applied, err := apply(ctx, tx, moves)
+	if err != nil || len(applied) == 0 {
+		return nil, err
+	}
+	_, err = tx.Exec(ctx, notifyCohorts, distinct(column(applied, func(m *move) int64 { return m.from.Cohort })))
+	return column(applied, (*move).id), err
+}
+
+// reopens reports whether the move makes a hand-back unfinished again.
+func (m *move) reopens() bool { return m.from.State == lifecycle.HandedBack && m.to.State.Owned() }
+
+func isNew(m *move) bool { return m.from.State == lifecycle.NotStored }
+
+// statement is what moves must have in common for one statement to write them.
+type statement struct {
+	event               lifecycle.Event
+	to                  Standing
+	note                string
+	waits, addLastError bool
+}
+
+func (m *move) statement() statement {
+	return statement{m.event, m.to, m.note, m.wait != nil, m.addLastError}
+}
+
+// updateEntries leaves every indexed column as it is unless the state or the cohort changes.
+// The IDs are sorted, and the arrays of waits and errors follow them.
+const updateEntries = `
+	update reprise.ledger l set
+		state = $5, version = $2 + 1, generation = $6, route = $7, policy = $8, cohort = $9, job = $10,
+		workflow_id = $11, attempts = $12, retry = $13, redrives = $14, suspicion = $15, once = $16, started = $17,
+		undecodable = $18, cause = $19, reason = $20, note = $21, cause_id = coalesce($22, cause_id),
+		size = case when $23 = 'edit' then $25 else size end,
+		due_at = coalesce(now() + ($3::interval[])[width_bucket(id, $1::bigint[])], due_at),
+		round_at = case when $23 = 'redrive' then now() else round_at end,
+		changed_at = case when state = $5 then changed_at else now() end,
+		first_parked_at = coalesce(first_parked_at, case when $20 <> '' then now() end),
+		parked_at = case when $23 = 'park' or parked_at is null and $20 <> '' then now() else parked_at end,
+		error = case
+			when $23 = 'park' then ($4::text[])[width_bucket(id, $1)] || case when $24 then ` + lastError + ` else '' end
+			when error is null and $20 <> '' then ` + lastError + `
+			else error end
+	where id = any($1) and version = $2 returning id`
+
+// purgeEntries deletes the messages that have the IDs in $1 and the version $2, and returns their IDs. A key that
+// is still one of theirs, and that is to outlive its message, is told when the message finished.
+const purgeEntries = `
+	with gone as (
+		delete from reprise.ledger where id = any($1) and version = $2
+		returning id, case when state = 'discarded' then now() else changed_at end as finished_at
+	), contents as (
+		delete from reprise.messages where id = any(array(select id from gone)) returning id, dedupe_key
+	), revisions as (
+		delete from reprise.revisions where message = any(array(select id from gone))
+	), outliving as materialized (
+		select array_agg(id order by id) as ids, array_agg(finished_at order by id) as times from gone
+		where finished_at >= now() - coalesce((select keep_dedupe from reprise.installation), now() - finished_at)
+	), keys as (
+		update reprise.dedupe set done_at = (select times from outliving)[width_bucket(message, (select ids from outliving))]
+		where key = any(array(select dedupe_key from contents where (select ids from outliving) is not null))
+			and message = (select ids from outliving)[width_bucket(message, (select ids from outliving))]
+	)
+	select id from gone`
+
+// queueWrite updates or deletes the rows of moves that share a statement, and marks those that applied.
+func queueWrite(batch *pgx.Batch, moves []*move) {
+	first, ids := moves[0], column(moves, (*move).id)
+	markApplied := func(rows pgx.Rows) error {
+		var id int64
+		_, err := pgx.ForEachRow(rows, []any{&id}, func() error {
+			place, _ := slices.BinarySearch(ids, id)
+			moves[place].applied = true
+			return nil
+		})
+		return err
+	}
+	to := &first.to
+	if to.State == lifecycle.NotStored {
+		batch.Queue(purgeEntries, ids, first.from.Version).Query(markApplied)
+		return
+	}
+	var (
+		waits      []time.Duration
+		errorTexts []string
+	)
+	if first.wait != nil {
+		waits = column(moves, func(m *move) time.Duration { return *m.wait })
+	}
+	if first.event == lifecycle.Park {
+		errorTexts = column(moves, func(m *move) string { return storable(m.error) })
+	}
+	batch.Queue(updateEntries, ids, first.from.Version, waits, errorTexts,
+		to.State, to.Generation, to.Route, to.Policy, orNull(to.Cohort), orNull(to.Job),
+		to.WorkflowID, to.Attempts, to.Retry, to.Redrives, to.Suspicion, to.Once, to.Started,
+		to.Undecodable, to.Cause, to.Reason, storable(first.note), to.parkedCauseID(),
+		first.event, first.addLastError, first.from.Size).Query(markApplied)
+}
+
+// parkedCauseID is nil unless the message is parked.
+func (s *Standing) parkedCauseID() *string {
+	if s.State != lifecycle.Parked {
+		return nil
+	}
+	return new(cause.ID(s.Cause))
+}
+
+// arrival is what a new ledger row has besides its Standing.
+type arrival struct {
+	topic, tag string
+	// now is the database's clock.
+	now time.Time
+	// firstParkedAt and parkedAt are zero for a message that has not been parked.
+	firstParkedAt, parkedAt time.Time
+}
+
+func insertEntries(ctx context.Context, tx pgx.Tx, moves []*move) error {
+	if len(moves) == 0 {
+		return nil
+	}
+	columns := []string{"id", "state", "version", "generation", "route", "policy", "cohort", "workflow_id",
+		"attempts", "retry", "redrives", "suspicion", "once", "started", "undecodable", "cause", "reason", "note",
+		"cause_id", "error", "size", "topic", "tag", "due_at", "round_at", "changed_at", "first_parked_at", "parked_at"}
+	rows := pgx.CopyFromSlice(len(moves), func(i int) ([]any, error) {
+		m, to, a := moves[i], &moves[i].to, moves[i].arrival
+		m.applied = true
+		var errorText *string
+		if to.Reason != "" {
+			errorText = new(storable(m.error))
+		}
+		return []any{m.id(), string(to.State), to.Version, to.Generation, to.Route, to.Policy, orNull(to.Cohort),
+			to.WorkflowID, to.Attempts, to.Retry, to.Redrives, int16(to.Suspicion), to.Once, to.Started, to.Undecodable,
+			to.Cause, string(to.Reason), storable(m.note), to.parkedCauseID(), errorText, m.from.Size,
+			storable(a.topic), storable(a.tag), a.now.Add(orZero(m.wait)), a.now, a.now,
+			orNull(a.firstParkedAt), orNull(a.parkedAt)}, nil
+	})
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{"reprise", "ledger"}, columns, rows)
+	return err
+}
