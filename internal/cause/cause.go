@@ -21,7 +21,7 @@ const (
 // copies from the message's body, and anything that looks like a secret, goes too.
 func Of(errorText string, m *reprise.Message) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(errorText), "\n")
-	line = foldWords(foldPatterns(foldBody(line[:min(len(line), examined)], m.Body)))
+	line = foldWords(foldBrackets((&privateText{message: m}).hide(line[:min(len(line), examined)])))
 	words := strings.FieldsFunc(strings.ToValidUTF8(line, ""), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r)
 	})

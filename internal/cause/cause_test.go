@@ -38,6 +38,8 @@ func TestLikeFailuresShareACause(t *testing.T) {
 
 func FuzzOf(f *testing.F) {
 	f.Add("HTTP 500: 订单 'a' {b:c} \xff\x00", []byte(`{"a":"bcdefghi"}`))
+	f.Add("Traceback (most recent call last):\n  File \"a\", line 1, in b\nc: \\u00e9 %41 &#65;", []byte("<a b='c'>A</a>"))
+	f.Add("a.B: 商品【c】\n\tat d.e(F.java:1)\nCaused by: G\npanic(\n\tx.go:1", []byte("a=%41&c=G"))
 	f.Add(strings.Repeat("长", 500), []byte(nil))
 	f.Fuzz(func(t *testing.T, text string, body []byte) {
 		got := cause.Of(text, &reprise.Message{Body: body})
@@ -49,8 +51,28 @@ func FuzzOf(f *testing.F) {
 }
 
 func BenchmarkOf(b *testing.B) {
-	body := []byte(`{"order":"ord_8f3Ab2","note":"` + strings.Repeat("x", 1000) + `"}`)
-	for b.Loop() {
-		cause.Of("HTTP 500: payment gateway timed out for order ord_8f3Ab2 after 2500ms", &reprise.Message{Body: body})
+	const item = `{"sku":"SKU-5D1C09AF","name":"wireless steel 保温杯","quantity":2,"price":129.50},`
+	order := func(size int) []byte {
+		return []byte(`{"order":"ord_8f3Ab2","holder":"Ada Obi","items":[` + strings.Repeat(item, size/len(item)) +
+			`{}],"note":"please leave at the door"}`)
+	}
+	const timedOut = "HTTP 500: payment gateway timed out for order ord_8f3Ab2 after 2500ms"
+	for _, c := range []struct {
+		name, text string
+		body       []byte
+	}{
+		{"one long value", timedOut, []byte(`{"order":"ord_8f3Ab2","note":"` + strings.Repeat("x", 1000) + `"}`)},
+		{"1 KiB", timedOut, order(1 << 10)},
+		{"1 KiB with a copy", "HTTP 500: no account for Ada Obi", order(1 << 10)},
+		{"64 KiB", timedOut, order(64 << 10)},
+		{"4 MiB", timedOut, order(4 << 20)},
+		{"4 MiB with a copy", "HTTP 500: no account for Ada Obi", order(4 << 20)},
+		{"4 MiB and a long line", "Ada " + strings.Repeat("wirer steep ", 50), order(4 << 20)},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				cause.Of(c.text, &reprise.Message{Body: c.body})
+			}
+		})
 	}
 }

@@ -3,84 +3,117 @@ package cause
 import (
 	"bytes"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/simplifiedchinese"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/reprise-mq/reprise"
 )
 
 const (
 	// echoLength is how much of a body's start must appear in an error to count as a copy of it.
 	echoLength = 16
-	// minEchoed keeps a body or a value such as "ok" from blanking out ordinary words.
-	minEchoed = 6
-	// bodyExamined bounds the search for a body's values.
-	bodyExamined = 64 << 10
+	// minEcho keeps a body such as "ok" from blanking out the rest of a line.
+	minEcho = 6
+
+	valueMark = "<value>"
 )
 
-var quoted = regexp.MustCompile(`"[^"]+"|'[^' ]+'`)
+var (
+	quoted = regexp.MustCompile(`"[^"]+"|\B'[^' ]+'\B`)
+	// dressedValue takes in the quotes, and the signs of a cut, that an error gives only to some values.
+	dressedValue = regexp.MustCompile(`(\.\.\.|…)?` +
+		`("[.…]*<value>[^\pL\pN"]{0,3}"|'[.…]*<value>[^\pL\pN']{0,3}'|<value>)` +
+		`(\.\.\.|…|\*+)?`)
+)
 
-// foldBody removes a copy of the body, quoted text that is in the body, and the
-// body's string values that are prose, such as names and addresses.
-func foldBody(line string, body []byte) string {
-	if start, _, _ := bytes.Cut(bytes.TrimSpace(body[:min(len(body), echoLength)]), []byte("\n")); len(start) >= minEchoed {
-		if before, _, found := strings.Cut(line, string(start)); found {
-			line = before + "<body>"
+// privateText is what one message must keep out of its causes.
+type privateText struct {
+	message *reprise.Message
+	// all has the whole message, and values has it without the body's field names. Each is made when first needed:
+	// telling names from values takes a parser, and most errors repeat neither.
+	all, values plainText
+}
+
+// hide replaces what a line repeats from the message.
+func (p *privateText) hide(line string) string {
+	line = hideEcho(line, p.message.Body)
+	// As in a body, a backslash may start an escape or only look as if it did.
+	for _, reading := range slices.Compact([]string{unescapeLine(line), strings.ToValidUTF8(line, "")}) {
+		if hidden, found := p.hideValues(reading); found {
+			return hidden
 		}
 	}
-	body = body[:min(len(body), bodyExamined)]
+	return foldPatterns(line)
+}
+
+func (p *privateText) hideValues(line string) (hidden string, found bool) {
+	if p.all == nil {
+		p.all = p.read(p.message.Body)
+	}
+	if _, found := p.hideText(line, p.all); !found {
+		return line, false
+	}
+	if p.values == nil {
+		p.values = p.read(withoutNames(p.message.Body))
+	}
+	return p.hideText(line, p.values)
+}
+
+// read joins body to the message's properties and keys.
+func (p *privateText) read(body []byte) plainText {
+	text := append(make(plainText, 0, len(body)+256), valueGap).addValue(body)
+	if !utf8.Valid(body) {
+		// The error is in UTF-8 whatever the body is in. Try UTF-16 if the body is marked so, and otherwise GBK,
+		// which Java producers on Chinese systems often send.
+		decoder := unicode.BOMOverride(simplifiedchinese.GB18030.NewDecoder())
+		if decoded, _, err := transform.Bytes(decoder, body); err == nil {
+			text = text.addValue(decoded)
+		}
+	}
+	for _, value := range p.message.Properties {
+		text = text.addValue([]byte(value))
+	}
+	for _, key := range p.message.Keys {
+		text = text.addValue([]byte(key))
+	}
+	return text
+}
+
+// hideEcho ends the line where a copy of the body starts.
+func hideEcho(line string, body []byte) string {
+	start, _, _ := bytes.Cut(bytes.TrimSpace(body[:min(len(body), echoLength)]), []byte("\n"))
+	if before, _, found := strings.Cut(line, string(start)); found && len(start) >= minEcho {
+		return before + "<body>"
+	}
+	return line
+}
+
+// hideText replaces quotations from text, then patterns, then words from text. It reports whether the line had
+// anything from text.
+func (p *privateText) hideText(line string, text plainText) (hidden string, found bool) {
 	if strings.ContainsAny(line, `"'`) {
-		line = quoted.ReplaceAllStringFunc(line, func(q string) string {
-			if bytes.Contains(body, []byte(q[1:len(q)-1])) {
-				return "<value>"
+		line = quoted.ReplaceAllStringFunc(line, func(quotation string) string {
+			want := wholeWords
+			if utf8.RuneCountInString(quotation) == len("'x'") {
+				want = anywhere // a parser names the character at which it stopped
 			}
-			return q
+			if !text.has(plain(quotation), want) {
+				return quotation
+			}
+			found = true
+			return valueMark
 		})
 	}
-	return foldProse(line, body)
-}
-
-func foldProse(line string, body []byte) string {
-	// Most of a body's strings are ruled out by their first two bytes.
-	var pairs [256]uint64
-	for i := 1; i < len(line); i++ {
-		pairs[line[i-1]] |= 1 << (line[i] % 64)
+	line = foldPatterns(line)
+	hidden = hideWords(line, text, p.message)
+	found = found || hidden != line
+	if found {
+		hidden = dressedValue.ReplaceAllLiteralString(hidden, valueMark)
 	}
-	for len(body) > minEchoed {
-		end := bytes.IndexByte(body, '"')
-		if end < 0 {
-			break
-		}
-		piece := body[:end]
-		body = body[end+1:]
-		if end >= minEchoed && end <= len(line) && pairs[piece[0]]&(1<<(piece[1]%64)) != 0 && isProse(piece) {
-			line = strings.ReplaceAll(line, string(piece), "<value>")
-		}
-	}
-	return line
-}
-
-// isProse is false of single words, which are as likely to be the error's own.
-func isProse(text []byte) bool {
-	return bytes.ContainsFunc(bytes.TrimSpace(text), func(r rune) bool { return r == ' ' || r >= utf8.RuneSelf })
-}
-
-// patterns are slow, so each runs only on a line that has its clue.
-var patterns = []struct {
-	clue    string
-	pattern *regexp.Regexp
-	with    string
-}{
-	{"{", regexp.MustCompile(`\{.*[:=].*(\}|$)`), "{…}"},
-	{"=", regexp.MustCompile(`(?i)(password|secret|token|api[_-]?key)=\S+`), "$1=<secret>"},
-	{"earer ", regexp.MustCompile(`([Bb]earer) \S+`), "$1 <secret>"},
-	{"@", regexp.MustCompile(`://[^/ ]+@`), "://<secret>@"},
-	{"@", regexp.MustCompile(`[\w.+-]+@[\w-]+(\.[\w-]+)+`), "<email>"},
-}
-
-func foldPatterns(line string) string {
-	for _, p := range patterns {
-		if strings.Contains(line, p.clue) {
-			line = p.pattern.ReplaceAllString(line, p.with)
-		}
-	}
-	return line
+	return hidden, found
 }

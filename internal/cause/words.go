@@ -30,8 +30,7 @@ func foldWords(line string) string {
 			continue
 		}
 		word := line[:end]
-		isCode := len(word) <= maxCode && slices.ContainsFunc(codeLabels, func(label string) bool { return strings.EqualFold(label, previous) })
-		if placeholder := placeholderFor(word); placeholder != "" && !isCode {
+		if placeholder := placeholderFor(word); placeholder != "" && !isCode(previous, word) {
 			folded.WriteString(placeholder)
 		} else {
 			folded.WriteString(word)
@@ -40,6 +39,14 @@ func foldWords(line string) string {
 	}
 	return folded.String()
 }
+
+func isCode(previous, word string) bool {
+	return len(word) <= maxCode && slices.ContainsFunc(codeLabels, func(label string) bool {
+		return strings.EqualFold(label, previous)
+	})
+}
+
+func isNumber(word string) bool { return strings.Trim(word, "0123456789") == "" }
 
 // wordEnd takes in the punctuation inside IDs, addresses and times.
 func wordEnd(line string) int {
