@@ -1,4 +1,5 @@
 // Package cause folds an error's text into a short form that like failures share.
+// docs/causes.md states what a cause keeps and what it never holds.
 package cause
 
 import (
@@ -12,23 +13,43 @@ import (
 
 const (
 	maxLength = 160
-	// examined bounds the work done per error.
+	maxPlace  = 50
+	// examined is how much of a line is read. It bounds the number of searches in the message.
 	examined = 600
 )
 
-// Of returns the cause of an error: its first line, with IDs, numbers and times
-// folded away. Causes are shown in Temporal and in alerts, so what the error
-// copies from the message's body, and anything that looks like a secret, goes too.
+// Of returns the cause of an error: the line that says what went wrong, with IDs, numbers and times folded away.
+// Causes are shown in Temporal, logs and alerts, so what the error copies from the message's body, properties or
+// keys, and anything that looks like a secret, goes too.
 func Of(errorText string, m *reprise.Message) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(errorText), "\n")
-	line = foldWords(foldBrackets((&privateText{message: m}).hide(line[:min(len(line), examined)])))
-	words := strings.FieldsFunc(strings.ToValidUTF8(line, ""), func(r rune) bool {
-		return unicode.IsSpace(r) || unicode.IsControl(r)
-	})
-	if len(words) == 0 {
+	status, answer := cutStatus(errorText)
+	failure := readFailure(answer)
+	private := &privateText{message: m}
+
+	cause := strings.TrimSpace(status + fold(failure.line, private))
+	if cause == "" {
 		return "no error was given"
 	}
-	return Shorten(strings.Join(words, " "), maxLength)
+	if place := fold(failure.place, private); place != "" {
+		place = " at " + Shorten(place, maxPlace)
+		cause = Shorten(cause, maxLength-len(place)) + place
+	}
+	if wrapper := fold(failure.wrapper, private); wrapper != "" {
+		cause += " (in " + wrapper + ")"
+	}
+	return Shorten(cause, maxLength)
+}
+
+// fold takes out of one line all that is private or differs from one message to the next.
+func fold(line string, private *privateText) string {
+	if line == "" {
+		return ""
+	}
+	line = foldBrackets(private.hide(line[:min(len(line), examined)]))
+	words := strings.FieldsFunc(strings.ToValidUTF8(foldWords(line), ""), func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r)
+	})
+	return strings.Join(words, " ")
 }
 
 // ID is a short handle for a cause, for filters and links.
