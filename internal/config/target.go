@@ -1,6 +1,11 @@
 package config
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/delivery/target"
@@ -10,15 +15,85 @@ import (
 
 // HTTP is a target that takes each message as a POST.
 type HTTP struct {
-	URL     string            `yaml:"url"`
-	Timeout time.Duration     `yaml:"timeout" range:"positive"`
-	Headers map[string]string `yaml:"headers"`
-	Secret  string            `yaml:"secret"`
+	URL            string            `yaml:"url"`
+	Timeout        time.Duration     `yaml:"timeout" range:"positive"`
+	Headers        map[string]string `yaml:"headers"`
+	Secret         string            `yaml:"secret"`
+	Success        *HTTPSuccess      `yaml:"success"`
+	MaxHeaderBytes int               `yaml:"max_header_bytes" range:"positive"`
+	TLS            *HTTPTLS          `yaml:"tls"`
 }
 
 // Target builds the target. It makes no connection.
 func (h *HTTP) Target(spec route.Spec) (target.Target, error) {
-	return target.NewHTTP(target.HTTPConfig{URL: h.URL, Headers: h.Headers, Secret: h.Secret}, spec)
+	config := target.HTTPConfig{URL: h.URL, Headers: h.Headers, Secret: h.Secret, MaxHeaderBytes: h.MaxHeaderBytes}
+	var err error
+	if h.Success != nil {
+		if config.Success, err = h.Success.rule(); err != nil {
+			return nil, err
+		}
+	}
+	if h.TLS != nil {
+		if config.TLS, err = h.TLS.load(); err != nil {
+			return nil, err
+		}
+	}
+	return target.NewHTTP(config, spec)
+}
+
+// HTTPSuccess replaces the default rule for which 2xx answers are successes: with the word "status", or with a
+// JSON field and its value.
+type HTTPSuccess struct {
+	Word   string
+	JSON   string `yaml:"json"`
+	Equals string `yaml:"equals"`
+}
+
+func (s *HTTPSuccess) setShorthand(word string) { s.Word = word }
+
+func (s *HTTPSuccess) rule() (target.Success, error) {
+	if s.Word != "status" && (s.JSON == "" || s.Equals == "") {
+		return target.Success{}, errors.New("success must be status, for any 2xx, or a field and its value, " +
+			"such as {json: code, equals: 0}")
+	}
+	return target.Success{Status: s.Word == "status", JSON: s.JSON, Equals: s.Equals}, nil
+}
+
+// HTTPTLS names PEM files: the authorities to trust in place of the system's, and a client certificate with its key.
+type HTTPTLS struct {
+	CA   string `yaml:"ca"`
+	Cert string `yaml:"cert"`
+	Key  string `yaml:"key"`
+}
+
+// load's errors do not quote the settings, in case one holds a key in place of a file's name.
+func (t *HTTPTLS) load() (*tls.Config, error) {
+	config := &tls.Config{}
+	if t.CA != "" {
+		authorities, err := os.ReadFile(t.CA)
+		if err != nil {
+			return nil, fmt.Errorf("tls.ca must name a readable file: %w", withoutPath(err))
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, errors.New("the file of tls.ca holds no PEM certificate")
+		}
+	}
+	if t.Cert != "" || t.Key != "" {
+		pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+		if err != nil {
+			return nil, fmt.Errorf("tls.cert and tls.key must name the PEM files of a certificate and its key: %w",
+				withoutPath(err))
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func withoutPath(err error) error {
+	if failure, ok := errors.AsType[*os.PathError](err); ok {
+		return failure.Err
+	}
+	return err
 }
 
 // HandBack is a target that returns each message to one consumer group: Group,

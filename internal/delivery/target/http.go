@@ -2,26 +2,17 @@ package target
 
 import (
 	"context"
-	"encoding/base64"
+	"crypto/tls"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
+	"sync"
 	"time"
-
-	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
-	"github.com/tidwall/gjson"
-	"github.com/valyala/fasthttp"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/route"
 )
-
-// keptAnswer is how much of a refusal's body is stored with the attempt.
-const keptAnswer = 2 << 10
 
 // HTTPConfig is an HTTP target's own settings.
 type HTTPConfig struct {
@@ -30,115 +21,83 @@ type HTTPConfig struct {
 	Headers map[string]string
 	// Secret, if set, signs requests as Standard Webhooks: "whsec_" and base64.
 	Secret string
+	// Success says which 2xx answers are successes.
+	Success Success
+	// MaxHeaderBytes is how much the server takes for a request's line and headers. The default is 8 KiB.
+	MaxHeaderBytes int
+	// TLS is for an https URL. Without it the system's authorities are trusted, and no certificate is shown.
+	TLS *tls.Config
 }
 
 type httpTarget struct {
-	client *fasthttp.HostClient
-	uri    fasthttp.URI
-	// headers are the configured ones, by canonical name.
-	headers map[string]string
-	signer  *webhooks.Webhook
-	unsafe  bool
+	heads   *headWriter
+	client  *httpClient
+	success Success
 }
 
 // NewHTTP returns a target that POSTs each body. Its errors never quote the URL, which may hold a secret.
 func NewHTTP(config HTTPConfig, spec route.Spec) (Target, error) {
-	t := &httpTarget{headers: map[string]string{}, unsafe: spec.UnsafeToRepeat}
 	address, err := url.Parse(config.URL)
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" ||
-		t.uri.Parse(nil, []byte(address.Scheme+"://"+address.Host+address.RequestURI())) != nil {
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
 		return nil, errors.New("the url must start with http:// or https:// and name a host")
 	}
-	if t.client, err = newHTTPClient(address, spec.WithDefaults()); err != nil {
+	if config.TLS != nil && address.Scheme != "https" {
+		return nil, errors.New("tls has no effect on an http:// url: use https://, or remove tls")
+	}
+	t := &httpTarget{success: config.Success}
+	if t.heads, err = newHeadWriter(address, config); err != nil {
 		return nil, err
 	}
-	if address.User != nil {
-		password, _ := address.User.Password()
-		t.headers["Authorization"] = "Basic " + base64.StdEncoding.EncodeToString([]byte(address.User.Username()+":"+password))
-	}
-	for name, value := range config.Headers {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, fmt.Errorf("header %q has a character that HTTP does not allow in its name or value", name)
-		}
-		t.headers[http.CanonicalHeaderKey(name)] = value
-	}
-	if config.Secret != "" {
-		if t.signer, err = webhooks.NewWebhook(config.Secret); err != nil {
-			return nil, errors.New(`the secret must be base64, optionally after "whsec_": make one with "openssl rand -base64 32"`)
-		}
+	if t.client, err = newHTTPClient(address, config.TLS, spec.WithDefaults()); err != nil {
+		return nil, err
 	}
 	return t, nil
 }
 
-// Deliver heeds ctx's deadline, but not its cancellation.
+// headBufferSize has room for a usual head, and a small body behind it.
+const headBufferSize = 4 << 10
+
+var headBuffers = sync.Pool{New: func() any { return new([headBufferSize]byte) }}
+
+// Deliver heeds ctx's deadline. It may not notice an earlier cancellation.
 func (t *httpTarget) Deliver(ctx context.Context, d *Delivery) error {
-	request, response := fasthttp.AcquireRequest(), fasthttp.AcquireResponse()
-	defer fasthttp.ReleaseRequest(request)
-	defer fasthttp.ReleaseResponse(response)
-	request.SetURI(&t.uri)
-	request.UseHostHeader = true
-	request.Header.SetMethod(http.MethodPost)
-	request.SetBodyRaw(d.Message.Body)
-	if err := t.describe(&request.Header, d.Message); err != nil {
+	buffer := headBuffers.Get().(*[headBufferSize]byte)
+	defer headBuffers.Put(buffer)
+	head, err := t.heads.write(buffer[:0], d)
+	if err != nil {
 		return err
 	}
-	if t.unsafe {
-		// A kept connection that the server has closed looks just like a crash in mid-delivery.
-		request.SetConnectionClose()
+	a, err := t.client.post(ctx, head, d.Message.Body)
+	if err != nil {
+		return err
 	}
-	if err := t.send(ctx, request, response); err != nil {
-		return noAnswer(err)
+	if a.status/100 == 2 {
+		return t.success.judge(a)
 	}
-	if response.StatusCode()/100 == 2 {
-		return nil
-	}
-	return refusal(response)
+	return refusal(a, "")
 }
 
-func noAnswer(err error) error {
-	switch {
-	case errors.Is(err, errNoConnection):
-		return Mark(err, ErrUnreachable)
-	case errors.Is(err, fasthttp.ErrTimeout):
-		return context.DeadlineExceeded
-	case errors.Is(err, fasthttp.ErrConnectionClosed):
-		err = errors.New("the connection was closed without an answer")
-	}
-	return Mark(err, ErrUnreachable, ErrUncertain)
-}
-
-func refusal(response *fasthttp.Response) error {
-	answer := response.Body()
-	err := errors.New(describeAnswer(response.StatusCode(), strings.TrimSpace(string(answer[:min(len(answer), keptAnswer)]))))
+// refusal is the error for an answer that reports a failure. sign is what shows that a 2xx does.
+func refusal(a answer, sign string) error {
+	text, _ := a.text() // A body that cannot be decoded only makes the error less telling.
+	err := errors.New(describeAnswer(a.status, sign, string(text)))
 	var kinds []error
-	switch response.StatusCode() {
+	switch a.status {
 	case http.StatusUnprocessableEntity:
 		return reprise.Permanent(err)
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		kinds = []error{ErrUnreachable}
 	case http.StatusBadGateway, http.StatusGatewayTimeout:
-		kinds = []error{ErrUnreachable, ErrUncertain}
+		kinds = []error{ErrUncertain}
+		// A platform that names the function's error has reached the function.
+		if a.functionError == "" {
+			kinds = append(kinds, ErrUnreachable)
+		}
 	}
-	if wait := retryAfter(string(response.Header.Peek("Retry-After"))); wait > 0 {
+	if wait := retryAfter(a.retryAfter); wait > 0 {
 		kinds = append(kinds, reprise.RetryAfter(wait))
 	}
 	return Mark(err, kinds...)
-}
-
-// describeAnswer puts the gist on the first line, which becomes the cause, and a structured answer below it.
-func describeAnswer(status int, answer string) string {
-	prefix := "HTTP " + strconv.Itoa(status) + ": "
-	if answer != "" && !strings.ContainsAny(answer[:1], "{[<") {
-		return prefix + answer
-	}
-	gist := http.StatusText(status)
-	for _, field := range []string{"error.message", "message", "msg", "errmsg", "detail", "error", "errorMessage", "title"} {
-		if value := gjson.Get(answer, field); value.Type == gjson.String && value.Str != "" {
-			gist = value.Str
-			break
-		}
-	}
-	return strings.TrimSpace(prefix + gist + "\n" + answer)
 }
 
 func retryAfter(value string) time.Duration {

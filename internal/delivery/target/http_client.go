@@ -2,82 +2,96 @@ package target
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"io"
 	"net"
-	"net/http"
 	"net/url"
+	"sync"
+	"syscall"
 	"time"
 
-	"github.com/valyala/fasthttp"
-	"github.com/valyala/fasthttp/fasthttpproxy"
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/reprise-mq/reprise/internal/route"
 )
 
 const (
-	maxAnswerHeaders = 32 << 10
-	maxAnswerBody    = 256 << 10
+	// idleLife is below the 5 seconds after which Node.js and others close an idle connection.
+	idleLife = 2 * time.Second
+	// poolLife is how long connections that are never idle can keep a route on an address that DNS no longer gives.
+	poolLife = 30 * time.Second
 )
 
-// errNoConnection means that nothing was sent.
-var errNoConnection = errors.New("no connection")
+var errClosed = errors.New("the connection was closed without an answer")
 
-// newHTTPClient returns a client that follows no redirects. It is fasthttp's
-// because in a storm net/http's took 40% of a worker's CPU.
-func newHTTPClient(address *url.URL, spec route.Spec) (*fasthttp.HostClient, error) {
-	secure := address.Scheme == "https"
-	dial, err := dialerFor(address, spec.Timeout)
-	if err != nil {
-		return nil, errors.New("HTTP_PROXY or HTTPS_PROXY is not the URL of an http or socks5 proxy")
-	}
-	return &fasthttp.HostClient{
-		Addr: fasthttp.AddMissingPort(address.Host, secure), IsTLS: secure, Name: "reprise",
-		Dial: func(addr string) (net.Conn, error) {
-			conn, err := dial(addr)
-			if err != nil {
-				return nil, Mark(errors.New(err.Error()), errNoConnection)
-			}
-			return conn, nil
-		},
-		// The route limits the attempts; the slack is for connections that are being closed.
-		MaxConns: 2*spec.Concurrency + 8,
-		// Below the 5 seconds after which Node.js and others close an idle connection.
-		MaxIdleConnDuration:    2 * time.Second,
-		ReadBufferSize:         maxAnswerHeaders,
-		MaxResponseBodySize:    maxAnswerBody,
-		DisablePathNormalizing: true,
-		SecureErrorLogMessage:  true,
-	}, nil
+// connPool posts to one URL over connections that it keeps until they have been idle for idleLife.
+//
+// It follows no redirects, and sends a request once. The exception is a kept connection that ends before any
+// answer: the server may have closed it while it was idle, so the request is sent once more. That looks just like
+// a crash in mid-delivery, so a route that is unsafe to repeat keeps no connections.
+type connPool interface {
+	// post takes a request's line and headers as HTTP/1.1 writes them, and may use head's spare capacity.
+	// Its errors come from notSent and noAnswer.
+	post(ctx context.Context, head, body []byte) (answer, error)
 }
 
-// send makes the request. A server may close a kept connection at any time, so
-// on a route that is safe to repeat, one that breaks before any answer is replaced, once.
-func (t *httpTarget) send(ctx context.Context, request *fasthttp.Request, response *fasthttp.Response) error {
-	for replaced := t.unsafe; ; replaced = true {
-		if deadline, ok := ctx.Deadline(); ok {
-			request.SetTimeout(max(time.Until(deadline), 1))
-		}
-		err := t.client.Do(request, response)
-		// Once a status has come it is the answer, and trouble with the body only shortens
-		// the error text. Only the length shows that it has: the status defaults to 200.
-		if err == nil || response.Header.ContentLength() != 0 {
-			return nil
-		}
-		broken, isNetwork := errors.AsType[*net.OpError](err)
-		if replaced || !errors.Is(err, fasthttp.ErrConnectionClosed) && (!isNetwork || broken.Op != "write") {
-			return err
-		}
-		t.client.CloseIdleConnections()
-	}
+// httpClient replaces its pool at intervals. The old pool's connections finish their requests, and close when idle.
+type httpClient struct {
+	newPool func() connPool
+
+	mu      sync.Mutex
+	pool    connPool
+	renewAt time.Time
 }
 
-func dialerFor(address *url.URL, timeout time.Duration) (fasthttp.DialFunc, error) {
-	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: address})
+func newHTTPClient(address *url.URL, secure *tls.Config, spec route.Spec) (*httpClient, error) {
+	// These are net/http's rules for HTTP_PROXY, HTTPS_PROXY and NO_PROXY.
+	proxy, err := httpproxy.FromEnvironment().ProxyFunc()(address)
 	if err != nil {
-		return nil, err
+		return nil, errors.New("HTTP_PROXY or HTTPS_PROXY is not the URL of a proxy")
 	}
-	if proxy != nil {
-		return (&fasthttpproxy.Dialer{Timeout: timeout, ConnectTimeout: timeout, DialDualStack: true}).GetDialFuncForTLS(true, address.Scheme == "https")
+	if address.Scheme == "http" && proxy == nil {
+		return &httpClient{newPool: func() connPool { return newPlainPool(address, spec) }}, nil
 	}
-	return func(addr string) (net.Conn, error) { return net.DialTimeout("tcp", addr, timeout) }, nil
+	return &httpClient{newPool: func() connPool { return newStandardPool(address, proxy, secure, spec) }}, nil
+}
+
+func (c *httpClient) post(ctx context.Context, head, body []byte) (answer, error) {
+	return c.poolAt(time.Now()).post(ctx, head, body)
+}
+
+func (c *httpClient) poolAt(now time.Time) connPool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now.After(c.renewAt) {
+		c.pool, c.renewAt = c.newPool(), now.Add(poolLife)
+	}
+	return c.pool
+}
+
+// notSent is the error for a request that cannot have taken effect. It hides what err wraps, because the
+// route takes any context.DeadlineExceeded for an uncertain outcome.
+func notSent(step string, err error) error {
+	return Mark(errors.New(step+err.Error()), ErrUnreachable)
+}
+
+// noAnswer is the error for a request that may have been received.
+func noAnswer(err error) error {
+	switch {
+	case timedOut(err):
+		err = context.DeadlineExceeded
+	case closedByPeer(err):
+		err = errClosed
+	}
+	return Mark(err, ErrUnreachable, ErrUncertain)
+}
+
+func timedOut(err error) bool {
+	network, ok := errors.AsType[net.Error](err)
+	return ok && network.Timeout()
+}
+
+func closedByPeer(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 }

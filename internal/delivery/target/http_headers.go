@@ -2,68 +2,166 @@ package target
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
 	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
-	"github.com/valyala/fasthttp"
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/reprise-mq/reprise"
 )
 
-// describe presents m as a CloudEvent in binary mode, and adds what RocketMQ knows of it.
-func (t *httpTarget) describe(h *fasthttp.RequestHeader, m *reprise.Message) error {
-	// Every name here is canonical already.
-	h.DisableNormalizing()
-	scratch := make([]byte, 0, 512)
-	set := func(name string, value []byte) {
-		if len(value) > 0 {
-			h.SetBytesV(name, value)
+const (
+	// defaultHeaderBytes is what Tomcat takes for all headers together, and nginx and Apache for one.
+	defaultHeaderBytes = 8 << 10
+	// proxyHeaderBytes is left free for the headers that proxies add on the way.
+	proxyHeaderBytes = 512
+)
+
+// headWriter writes the head of each request: its line and headers, as in HTTP/1.1.
+type headWriter struct {
+	// start is what every head begins with.
+	start []byte
+	// configured are the user's headers, by canonical name.
+	configured map[string]string
+	signer     *webhooks.Webhook
+	limit      int
+}
+
+func newHeadWriter(address *url.URL, config HTTPConfig) (*headWriter, error) {
+	w := &headWriter{
+		configured: map[string]string{},
+		limit:      cmp.Or(config.MaxHeaderBytes, defaultHeaderBytes) - proxyHeaderBytes,
+	}
+	for name, value := range config.Headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, fmt.Errorf("header %q has a character that HTTP does not allow in its name or value", name)
+		}
+		w.configured[http.CanonicalHeaderKey(name)] = value
+	}
+	// Only Reprise knows where the body ends.
+	delete(w.configured, "Content-Length")
+	delete(w.configured, "Transfer-Encoding")
+
+	host, err := httpguts.PunycodeHostPort(address.Host)
+	if err != nil {
+		return nil, errors.New("the url's host is not a valid name")
+	}
+	fixed := map[string]string{"Host": host, "User-Agent": "reprise", "Ce-Specversion": "1.0", "Ce-Type": "reprise.message"}
+	if address.User != nil {
+		password, _ := address.User.Password()
+		fixed["Authorization"] = "Basic " + base64.StdEncoding.EncodeToString([]byte(address.User.Username()+":"+password))
+	}
+	maps.Copy(fixed, w.configured)
+	w.start = fmt.Appendf(nil, "POST %s HTTP/1.1\r\n", address.RequestURI())
+	for _, name := range slices.Sorted(maps.Keys(fixed)) {
+		w.start = fmt.Appendf(w.start, "%s: %s\r\n", name, fixed[name])
+	}
+
+	if config.Secret != "" {
+		if w.signer, err = webhooks.NewWebhook(config.Secret); err != nil {
+			return nil, errors.New(`the secret must be base64, optionally after "whsec_": make one with "openssl rand -base64 32"`)
 		}
 	}
-	h.SetContentType(contentType(m.Body))
-	h.Set("Ce-Specversion", "1.0")
-	h.Set("Ce-Type", "reprise.message")
-	set("Ce-Source", append(append(scratch, "/routes/"...), m.Route...))
-	set("Ce-Id", percentEncode(scratch, m.ID))
-	if !m.BornAt.IsZero() {
-		set("Ce-Time", m.BornAt.UTC().AppendFormat(scratch, time.RFC3339Nano))
+	return w, nil
+}
+
+// write presents a message as a CloudEvent in binary mode, and adds what RocketMQ knows of it, as far as that fits.
+func (w *headWriter) write(to []byte, d *Delivery) ([]byte, error) {
+	head, err := w.appendDelivery(append(to, w.start...), d)
+	if err != nil {
+		return nil, err
 	}
-	h.Set("Idempotency-Key", m.IdempotencyKey)
-	set("Reprise-Attempt", strconv.AppendInt(scratch, int64(m.Attempt), 10))
-	set("Reprise-Topic", percentEncode(scratch, m.Topic))
-	set("Reprise-Tag", percentEncode(scratch, m.Tag))
+	whole, room := w.appendMessage(head, d.Message), w.room(head)
+	if len(whole)-len(head) <= room {
+		return append(whole, "\r\n"...), nil
+	}
+	part, omitted := abridge(d.Message, room)
+	head = w.add(w.appendMessage(head, part), "Reprise-Omitted", []byte(omitted.Encode()))
+	if d.Record != 0 {
+		head = w.add(head, "Reprise-Record", strconv.AppendInt(nil, d.Record, 10))
+	}
+	return append(head, "\r\n"...), nil
+}
+
+// room is what the message's own headers may add to head. Long configured headers cannot crowd them out.
+func (w *headWriter) room(head []byte) int { return max(w.limit-len(head), 1<<10) }
+
+// appendDelivery adds the headers whose size does not depend on the producer.
+func (w *headWriter) appendDelivery(head []byte, d *Delivery) ([]byte, error) {
+	m, scratch := d.Message, make([]byte, 0, 128)
+	head = w.add(head, "Content-Length", strconv.AppendInt(scratch, int64(len(m.Body)), 10))
+	head = w.add(head, "Content-Type", append(scratch, contentType(m.Body)...))
+	head = w.add(head, "Ce-Source", percentEncode(append(scratch, "/routes/"...), m.Route))
+	if !m.BornAt.IsZero() {
+		head = w.add(head, "Ce-Time", m.BornAt.UTC().AppendFormat(scratch, time.RFC3339Nano))
+	}
+	head = w.add(head, "Idempotency-Key", percentEncode(scratch, m.IdempotencyKey))
+	head = w.add(head, "Reprise-Attempt", strconv.AppendInt(scratch, int64(m.Attempt), 10))
+	if w.signer == nil {
+		return head, nil
+	}
+	now := time.Now()
+	signature, err := w.signer.Sign(m.IdempotencyKey, now, m.Body)
+	head = w.add(head, "Webhook-Id", percentEncode(scratch, m.IdempotencyKey))
+	head = w.add(head, "Webhook-Timestamp", strconv.AppendInt(scratch, now.Unix(), 10))
+	return w.add(head, "Webhook-Signature", append(scratch, signature...)), err
+}
+
+// appendMessage adds the headers that a producer can make as long as it likes.
+func (w *headWriter) appendMessage(head []byte, m *reprise.Message) []byte {
+	scratch := make([]byte, 0, 256)
+	head = w.add(head, "Ce-Id", percentEncode(scratch, m.ID))
+	head = w.add(head, "Reprise-Topic", percentEncode(scratch, m.Topic))
+	head = w.add(head, "Reprise-Tag", percentEncode(scratch, m.Tag))
 	keys := scratch
 	for _, key := range m.Keys {
-		keys = append(percentEncode(keys, key), ' ')
+		keys = appendKey(keys, key)
 	}
-	set("Reprise-Keys", keys[:max(len(keys)-1, 0)])
-
-	properties := fasthttp.AcquireArgs()
-	defer fasthttp.ReleaseArgs(properties)
+	head = w.add(head, "Reprise-Keys", bytes.TrimSuffix(keys, []byte(" ")))
+	properties := scratch
 	for name, value := range m.Properties {
-		properties.Add(name, value)
-		if (name == "traceparent" || name == "tracestate") && httpguts.ValidHeaderFieldValue(value) {
-			h.Set(name, value)
+		properties = appendProperty(properties, name, value)
+		if header := traceHeader(name); header != "" && httpguts.ValidHeaderFieldValue(value) {
+			head = w.add(head, header, []byte(value))
 		}
 	}
-	set("Reprise-Properties", properties.AppendBytes(scratch))
+	return w.add(head, "Reprise-Properties", bytes.TrimSuffix(properties, []byte("&")))
+}
 
-	if t.signer != nil {
-		now := time.Now()
-		signature, err := t.signer.Sign(m.IdempotencyKey, now, m.Body)
-		if err != nil {
-			return err
-		}
-		h.Set("Webhook-Id", m.IdempotencyKey)
-		set("Webhook-Timestamp", strconv.AppendInt(scratch, now.Unix(), 10))
-		h.Set("Webhook-Signature", signature)
+// add appends a header, unless it has no value or the user has configured one of that name.
+func (w *headWriter) add(head []byte, name string, value []byte) []byte {
+	if _, replaced := w.configured[name]; replaced || len(value) == 0 {
+		return head
 	}
-	for name, value := range t.headers {
-		h.Set(name, value)
+	head = append(append(head, name...), ": "...)
+	return append(append(head, value...), "\r\n"...)
+}
+
+func appendKey(to []byte, key string) []byte { return append(percentEncode(to, key), ' ') }
+
+func appendProperty(to []byte, name, value string) []byte {
+	to = append(append(to, url.QueryEscape(name)...), '=')
+	return append(append(to, url.QueryEscape(value)...), '&')
+}
+
+// traceHeader names the header that a property is also sent as, if there is one.
+func traceHeader(property string) string {
+	switch property {
+	case "traceparent":
+		return "Traceparent"
+	case "tracestate":
+		return "Tracestate"
 	}
-	return nil
+	return ""
 }
 
 // contentType lets a framework parse a body that is bracketed like JSON. RocketMQ records no type.
@@ -78,9 +176,10 @@ func contentType(body []byte) string {
 
 // percentEncode escapes what the CloudEvents HTTP binding asks: space, quote, percent and all but printable ASCII.
 func percentEncode(to []byte, text string) []byte {
+	const digits = "0123456789ABCDEF"
 	for _, b := range []byte(text) {
 		if b <= ' ' || b > '~' || b == '"' || b == '%' {
-			to = fmt.Appendf(to, "%%%02X", b)
+			to = append(to, '%', digits[b>>4], digits[b&15])
 		} else {
 			to = append(to, b)
 		}

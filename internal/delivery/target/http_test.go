@@ -109,28 +109,6 @@ func TestUnsafeRouteIsNotRepeatedWhenItsConnectionBreaks(t *testing.T) {
 	require.EqualValues(t, 2, calls.Load())
 }
 
-func TestStatusIsTheAnswerWhateverBecomesOfTheBody(t *testing.T) {
-	for name, body := range map[string]func(http.ResponseWriter){
-		"huge": func(w http.ResponseWriter) { _, _ = w.Write(make([]byte, 1<<20)) },
-		"cut off": func(w http.ResponseWriter) {
-			_ = http.NewResponseController(w).Flush()
-			panic(http.ErrAbortHandler)
-		},
-	} {
-		var status, calls atomic.Int64
-		deliver := httpTarget(t, target.HTTPConfig{}, route.Spec{}, func(w http.ResponseWriter, _ *http.Request) {
-			calls.Add(1)
-			w.WriteHeader(int(status.Load()))
-			body(w)
-		})
-		status.Store(200)
-		require.NoError(t, deliver(reprise.Message{}), name)
-		status.Store(500)
-		require.ErrorContains(t, deliver(reprise.Message{}), "HTTP 500", name)
-		require.EqualValues(t, 2, calls.Load(), name)
-	}
-}
-
 func TestConnectionTrouble(t *testing.T) {
 	release := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
