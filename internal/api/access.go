@@ -74,6 +74,10 @@ func newKeys(tokens []Token) ([]key, error) {
 
 func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
 	if len(s.keys) == 0 {
+		if sign := proxySign(r); sign != "" {
+			return caller{}, problem(http.StatusForbidden, "a request that a proxy has forwarded needs a token, "+
+				"and this one has %s: configure tokens, or call the service directly", sign)
+		}
 		name, err := url.PathUnescape(r.Header.Get(wire.ActorHeader))
 		if err != nil {
 			return caller{}, problem(http.StatusBadRequest, "the %s header must be percent-encoded", wire.ActorHeader)
@@ -98,6 +102,25 @@ func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
 		return caller{}, problem(http.StatusForbidden, "this needs the %s role, which the token %q does not have", role, found.name)
 	}
 	return found, nil
+}
+
+// proxyHeaders start the names of the headers that proxies and tunnels add, in canonical form.
+var proxyHeaders = []string{"Forwarded", "X-Forwarded", "X-Original-", "Via", "X-Real-Ip", "X-Client-Ip",
+	"True-Client-Ip", "Cf-Connecting-Ip", "X-Envoy-", "Tailscale-"}
+
+// proxySign returns what shows that a request came through a proxy, if anything does. A proxy on this
+// machine connects from loopback on behalf of callers from anywhere.
+func proxySign(r *http.Request) string {
+	for name := range r.Header {
+		if slices.ContainsFunc(proxyHeaders, func(start string) bool { return strings.HasPrefix(name, start) }) {
+			return "the header " + name
+		}
+	}
+	// A bare proxy_pass in nginx adds no header, but speaks a version that clients have long given up.
+	if !r.ProtoAtLeast(1, 1) {
+		return "the version " + r.Proto
+	}
+	return ""
 }
 
 func callerOf(ctx context.Context) caller { return ctx.Value(callerKey{}).(caller) }
