@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -31,10 +33,17 @@ const (
 	commitTimeout = time.Minute
 	// commitBatch bounds a transaction, and the memory that preparing one takes.
 	commitBatch = 2000
+
+	// A decoded key or property takes many times the bytes that it has in a request, so the limit on bytes does
+	// not bound memory. Entries are counted too: one for each key and property, and messageEntries for a message.
+	maxRequestEntries  = 1_000_000
+	messageEntries     = 4
+	maxEntriesInFlight = maxRequestEntries + messageEntries*wire.MaxIntakeMessages
 )
 
 // registerIntake goes around huma, which would decode each request twice.
 func (s *Server) registerIntake() {
+	entries := semaphore.NewWeighted(maxEntriesInFlight)
 	content := func(of reflect.Type) map[string]*huma.MediaType {
 		return map[string]*huma.MediaType{"application/json": {Schema: s.huma.OpenAPI().Components.Schemas.Schema(of, true, "")}}
 	}
@@ -46,17 +55,47 @@ func (s *Server) registerIntake() {
 			"202":     {Description: "Every message is committed, or is a duplicate.", Content: content(reflect.TypeFor[wire.IntakeResult]())},
 			"default": {Description: "Error", Content: content(reflect.TypeFor[wire.Problem]())},
 		},
-	}, s.accept)
+	}, func(w http.ResponseWriter, r *http.Request) error { return s.accept(w, r, &entryShare{all: entries}) })
 }
 
-func (s *Server) accept(w http.ResponseWriter, r *http.Request) error {
+// entryShare is one request's part of the entries that the process may hold.
+type entryShare struct {
+	all               *semaphore.Weighted
+	messages, entries int64
+}
+
+// take counts a decoded message. It does not wait for room, since requests that each held a part could wait for ever.
+func (e *entryShare) take(m *reprise.Message) error {
+	more := int64(len(m.Keys) + len(m.Properties))
+	if e.entries+more > maxRequestEntries {
+		return problem(http.StatusRequestEntityTooLarge,
+			"the request has over %d keys and properties in all: send it in smaller parts", maxRequestEntries)
+	}
+	if !e.all.TryAcquire(messageEntries + more) {
+		return problem(http.StatusServiceUnavailable, "the requests under way have reached the limit of %d keys, "+
+			"properties and messages together: send this one again", maxEntriesInFlight)
+	}
+	e.messages, e.entries = e.messages+1, e.entries+more
+	return nil
+}
+
+func (e *entryShare) release() {
+	e.all.Release(e.messages*messageEntries + e.entries)
+	e.messages, e.entries = 0, 0
+}
+
+func (s *Server) accept(w http.ResponseWriter, r *http.Request, share *entryShare) error {
 	release, err := s.reserve(w, r, wire.MaxRequestBytes)
 	if err != nil {
 		return err
 	}
 	defer release()
-	failures, err := readFailures(r.Body)
+	defer share.release()
+	failures, err := readFailures(r.Body, share)
 	if err != nil {
+		share.release()
+		// Many clients read no answer until they have sent everything, and would see only a broken connection.
+		_, _ = io.Copy(io.Discard, r.Body)
 		return err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), commitTimeout)
@@ -98,7 +137,7 @@ var (
 
 // readFailures decodes a wire.IntakeRequest one message at a time, so that the
 // request is never in memory twice and an error can say which message is at fault.
-func readFailures(body io.Reader) ([]intake.Failure, error) {
+func readFailures(body io.Reader, share *entryShare) ([]intake.Failure, error) {
 	// encoding/json would change a body by replacing what is not UTF-8.
 	text := transform.NewReader(transform.NewReader(body, unicode.BOMOverride(transform.Nop)), encoding.UTF8Validator)
 	decoder := json.NewDecoder(fullReads{text})
@@ -114,6 +153,9 @@ func readFailures(body io.Reader) ([]intake.Failure, error) {
 		failure, err := readFailure(decoder)
 		if err != nil {
 			return nil, unreadable(fmt.Sprintf("messages[%d]", len(failures)), err)
+		}
+		if err := share.take(&failure.Message); err != nil {
+			return nil, err
 		}
 		failures = append(failures, failure)
 	}
@@ -152,12 +194,29 @@ func expect(decoder *json.Decoder, tokens ...json.Token) error {
 	return nil
 }
 
+// bounded is a message's keys or properties. It refuses too many of them before they take up memory.
+type bounded[T any] struct{ value T }
+
+func (b *bounded[T]) UnmarshalJSON(data []byte) error {
+	// Each comma stands for at least one byte as checkSize counts them.
+	if bytes.Count(data, []byte(",")) > wire.MaxHeaderBytes {
+		return problem(http.StatusRequestEntityTooLarge, "the keys and properties are over the limit of %d bytes",
+			wire.MaxHeaderBytes)
+	}
+	return json.Unmarshal(data, &b.value)
+}
+
 func readFailure(decoder *json.Decoder) (intake.Failure, error) {
-	var in wire.IntakeMessage
+	var in struct {
+		wire.IntakeMessage
+		Keys       bounded[[]string]          `json:"keys"`
+		Properties bounded[map[string]string] `json:"properties"`
+	}
 	if err := decoder.Decode(&in); err != nil {
 		return intake.Failure{}, err
 	}
-	m := reprise.Message{ID: in.ID, Topic: in.Topic, Tag: in.Tag, Keys: in.Keys, Properties: in.Properties, Body: in.BodyBase64}
+	m := reprise.Message{ID: in.ID, Topic: in.Topic, Tag: in.Tag, Keys: in.Keys.value, Properties: in.Properties.value,
+		Body: in.BodyBase64}
 	switch {
 	case in.ID == "":
 		return intake.Failure{}, errors.New(`it has no "id", which is what tells a message sent twice from two that are alike`)
@@ -183,7 +242,7 @@ func unreadable(part string, err error) error {
 		status, detail = http.StatusBadRequest, "it is not JSON: "+detail
 	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		detail = fmt.Sprintf("%s holds a JSON %s; a message is an object of strings, with keys a list of strings and properties an object of strings",
-			cmp.Or(mismatch.Field, "it"), mismatch.Value)
+			cmp.Or(strings.TrimPrefix(mismatch.Field, "IntakeMessage."), "it"), mismatch.Value)
 	}
 	switch {
 	case errors.Is(err, encoding.ErrInvalidUTF8):
