@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -58,7 +60,7 @@ const (
 type Webhook struct {
 	// Name stands for the webhook in logs and in the database. The default is the format.
 	Name string `yaml:"name"`
-	// Format is Generic by default.
+	// Format is by default that of the chat service that URL belongs to, or else Generic.
 	Format Format `yaml:"format"`
 	URL    string `yaml:"url"`
 	// Secret signs requests in the generic, DingTalk and Feishu formats.
@@ -74,8 +76,36 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+// robots are the services that refuse any format but their own, and say so only inside a 200.
+var robots = []struct {
+	format Format
+	hosts  []string
+	path   string
+}{
+	{DingTalk, []string{"oapi.dingtalk.com", "oapi.dingtalk.io"}, "/robot/send/"},
+	{Feishu, []string{"open.feishu.cn", "open.larksuite.com", "open.larkoffice.com"}, "/open-apis/bot/v2/hook/"},
+	{WeCom, []string{"qyapi.weixin.qq.com"}, "/cgi-bin/webhook/send/"},
+}
+
+// robotAt returns the format that a URL asks for, if any. Its host makes that certain. Its path makes it
+// likely, as for a private installation or a relay.
+func robotAt(text string) (format Format, certain bool) {
+	address, err := url.Parse(text)
+	if err != nil {
+		return "", false
+	}
+	for _, robot := range robots {
+		certain = slices.Contains(robot.hosts, strings.ToLower(strings.TrimSuffix(address.Hostname(), ".")))
+		if certain || strings.Contains(address.Path+"/", robot.path) {
+			return robot.format, certain
+		}
+	}
+	return "", false
+}
+
 func (w Webhook) withDefaults() Webhook {
-	w.Format = cmp.Or(w.Format, Generic)
+	likely, _ := robotAt(w.URL)
+	w.Format = cmp.Or(w.Format, likely, Generic)
 	w.Name = cmp.Or(w.Name, string(w.Format))
 	return w
 }
@@ -121,6 +151,9 @@ var webhookName = regexp.MustCompile(`^[\pL\pN_.-]+$`)
 // Validate reports what is wrong without quoting the URL or the secret.
 func (w Webhook) Validate() error {
 	w = w.withDefaults()
+	if needed, certain := robotAt(w.URL); certain && w.Format != needed {
+		return fmt.Errorf("the url is %s's, which does not take the format %q: remove format", needed, w.Format)
+	}
 	switch w.Format {
 	case DingTalk, Feishu:
 	case Generic:

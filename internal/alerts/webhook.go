@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -180,6 +181,9 @@ func sign(key, message string) string {
 // errorWord matches what Slack answers with, such as channel_is_archived.
 var errorWord = regexp.MustCompile(`^[a-z_]+$`)
 
+// feishuRefusals are its codes for a request in another format. Other servers use "code" for successes too.
+var feishuRefusals = []int{9499, 19002}
+
 // verdict reads an answer. DingTalk, Feishu and WeCom report most failures inside a 200.
 func (f Format) verdict(status int, answer []byte) error {
 	var fields struct {
@@ -189,9 +193,13 @@ func (f Format) verdict(status int, answer []byte) error {
 		Msg     string `json:"msg"`
 	}
 	coded := f == DingTalk || f == Feishu || f == WeCom
-	readable := coded && json.Unmarshal(answer, &fields) == nil
-	switch code := cmp.Or(fields.ErrCode, fields.Code); {
-	case readable && code != nil && *code != 0:
+	readable := json.Unmarshal(answer, &fields) == nil
+	code := cmp.Or(fields.ErrCode, fields.Code)
+	// A robot may be behind a URL that does not show it.
+	robotRefused := fields.ErrCode != nil && *fields.ErrCode != http.StatusOK ||
+		fields.Code != nil && slices.Contains(feishuRefusals, *fields.Code)
+	switch {
+	case readable && code != nil && *code != 0 && (coded || robotRefused):
 		return fmt.Errorf("error %d: %s", *code, cmp.Or(fields.ErrMsg, fields.Msg))
 	case status/100 != 2 && errorWord.Match(answer):
 		return fmt.Errorf("HTTP %d: %s", status, answer)
