@@ -166,7 +166,7 @@ func TestHandlersUnqualifiedSQLNeverReachesReprisesTables(t *testing.T) {
 	}
 	t.Run("no other schema", func(t *testing.T) {
 		s := newShop(t, map[string]string{"search_path": "reprise"})
-		require.ErrorContains(t, s.run("a", `delete from messages`), "does not exist")
+		require.ErrorContains(t, s.run("a", `delete from messages`), "set schema public")
 	})
 }
 
