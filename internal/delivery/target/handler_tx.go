@@ -123,7 +123,8 @@ func (h *txHandler) run(ctx context.Context, tx pgx.Tx, m *reprise.Message) erro
 	err := h.handle(ctx, handlerTx{tx}, m)
 	switch {
 	case conn.IsClosed():
-		return cmp.Or(err, errors.New("the handler returned nil although its connection had closed, so nothing was committed"))
+		return cmp.Or(err,
+			errors.New("the handler returned nil although its connection had closed, so nothing was committed"))
 	case conn.TxStatus() == 'I':
 		// Another attempt could repeat what the handler has committed.
 		return reprise.Permanent(errors.Join(errTxEnded, err))

@@ -68,7 +68,8 @@ func newHeadWriter(address *url.URL, config HTTPConfig) (*headWriter, error) {
 
 	if config.Secret != "" {
 		if w.signer, err = webhooks.NewWebhook(config.Secret); err != nil {
-			return nil, errors.New(`the secret must be base64, optionally after "whsec_": make one with "openssl rand -base64 32"`)
+			return nil, errors.New(`the secret must be base64, optionally after "whsec_": ` +
+				`make one with "openssl rand -base64 32"`)
 		}
 	}
 	return w, nil
