@@ -21,7 +21,9 @@ import (
 // headsTo returns a target, and a function that delivers to it and returns the request's headers and their size.
 func headsTo(t *testing.T, config target.HTTPConfig) (target.Target, func(*reprise.Message) (http.Header, int)) {
 	requests := make(chan *http.Request, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r }))
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		requests <- r.Clone(t.Context())
+	}))
 	t.Cleanup(server.Close)
 	config.URL = server.URL
 	to := newHTTP(t, config, route.Spec{})
