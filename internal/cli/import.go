@@ -40,7 +40,6 @@ func (a *app) dlqImport() *cobra.Command {
 	reasonFlag(cmd, &options.Reason)
 	flags.BoolVar(&partial, "partial", false, "the file is meant to hold only some lines of an export")
 	flags.StringVar(&options.TimeZone, "time-zone", "", "spreadsheet: the dashboard server's `zone`, such as Asia/Shanghai or +08:00; without it times are left out")
-	flags.BoolVar(&options.TrustBodies, "trust-bodies", false, "spreadsheet: take bodies from 4 KiB even if their CRC cannot confirm them")
 	flags.BoolVar(&options.TrustProperties, "trust-properties", false, "spreadsheet: where properties are ambiguous, keep what is in brackets or quotes as one value")
 	return cmd
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // The service's image has no zone files.
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/xuri/excelize/v2"
@@ -19,12 +21,14 @@ import (
 	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/store"
-	"github.com/reprise-mq/reprise/internal/transfer/javazlib"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
 // compressedFrom is the size from which RocketMQ's clients compress a body by default.
 const compressedFrom = 4 << 10
+
+// uncheckedNote ends the error of a row whose body was taken without a matching CRC.
+const uncheckedNote = "CRC was not checked"
 
 var neededColumns = []string{"topic", "msgId", "properties", "messageBody", "bodyCRC"}
 
@@ -36,8 +40,8 @@ type dashboard struct {
 	// sheet is the one being read, and header its columns' names once they are found.
 	sheet  string
 	header []string
-	// sheets counts those with a header, and trusted the bodies that were taken without their CRC's word.
-	sheets, trusted int
+	// sheets counts those with a header, and unchecked the rows whose CRC could not be checked.
+	sheets, unchecked int
 }
 
 func newDashboard(options wire.ImportOptions) (*dashboard, error) {
@@ -79,8 +83,9 @@ func (d *dashboard) read(r io.Reader, emit func(row) error) (notes []string, err
 	if d.zone == nil {
 		notes = append(notes, "The spreadsheet's times have no zone and none was given (--time-zone), so its messages have no born time and count as parked now.")
 	}
-	if d.trusted > 0 {
-		notes = append(notes, fmt.Sprintf("Bodies taken on trust, since their CRC cannot confirm them: %d. Their error says so.", d.trusted))
+	if d.unchecked > 0 {
+		notes = append(notes, fmt.Sprintf("Rows whose CRC was not checked, since producers compress bodies from 4 KiB: %d. "+
+			"To list them: reprise dlq list --error %q", d.unchecked, uncheckedNote))
 	}
 	return notes, err
 }
@@ -156,11 +161,10 @@ func (d *dashboard) parse(cells []string, out *row) error {
 	if err != nil {
 		return err
 	}
-	err = checkBody(m.Body, uint32(crc))
-	if errors.Is(err, errUnconfirmed) && d.options.TrustBodies {
-		d.trusted++
-		out.Error += ", whose body its CRC could not confirm"
-		return nil
+	checked, err := checkBody(m.Body, uint32(crc))
+	if err == nil && !checked {
+		d.unchecked++
+		out.Error += "; its " + uncheckedNote
 	}
 	return err
 }
@@ -194,24 +198,24 @@ func (d *dashboard) moment(column, text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%s %.40q is not a time such as 2026-03-01 14:30:00; without a time zone, times are not read", column, text)
 }
 
-var (
-	errDamaged = errors.New("the body does not match bodyCRC: it was edited, or the dashboard damaged it, as it does binary bodies " +
-		"and those that start or end with white space; drain the message from the broker with a dead_letters source")
-	errUnconfirmed = errors.New("the body does not match bodyCRC: it was damaged, or the producer compressed it in another way than Java's does by default; " +
-		"drain the message from the broker with a dead_letters source, or take the body as it is with --trust-bodies")
-)
-
-// brokerCRC is CRC-32 without its top bit.
-func brokerCRC(stored []byte) uint32 { return crc32.ChecksumIEEE(stored) & math.MaxInt32 }
-
-// checkBody allows for the dashboard showing a body decompressed, beside the CRC of its compressed bytes.
-func checkBody(body []byte, crc uint32) error {
-	text := string(body)
-	switch {
-	case brokerCRC(body) == crc, brokerCRC(javazlib.Compress(body)) == crc:
-		return nil
-	case len(body) < compressedFrom, strings.ContainsRune(text, '\uFFFD'), len([]rune(text)) >= excelize.TotalCellChars:
-		return errDamaged
+// checkBody refuses a body that is known to be damaged, and reports whether the CRC confirms one that is not.
+// The dashboard shows a large body decompressed, beside the CRC of its compressed bytes. Those bytes differ
+// from one client and codec to the next, so such a body is judged by its text alone.
+func checkBody(body []byte, crc uint32) (checked bool, err error) {
+	var damage string
+	switch text := string(body); {
+	case crc32.ChecksumIEEE(body)&math.MaxInt32 == crc: // The broker drops the top bit.
+		return true, nil
+	case len(body) < compressedFrom:
+		damage = "it was edited, or the dashboard damaged it, as it does binary bodies " +
+			"and those that start or end with white space"
+	case strings.ContainsRune(text, utf8.RuneError):
+		damage = "it holds U+FFFD, which the dashboard writes in place of bytes that are not UTF-8"
+	case len(utf16.Encode([]rune(text))) >= excelize.TotalCellChars: // Spreadsheets count an emoji as two.
+		damage = "it fills a whole cell, so it was probably cut"
+	default:
+		return false, nil
 	}
-	return errUnconfirmed
+	return false, fmt.Errorf("the body does not match bodyCRC: %s; "+
+		"drain the message from the broker with a dead_letters source", damage)
 }

@@ -3,7 +3,10 @@ package transfer_test
 import (
 	"archive/zip"
 	"bytes"
+	"fmt"
+	"hash/crc32"
 	"io"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -48,11 +51,42 @@ func TestDashboardRowsGoInUnlessDamagedOrAmbiguous(t *testing.T) {
 	require.Equal(t, "1 Main St, Springfield", letters[4].Message.Properties["address"])
 	require.Zero(t, letters[5].Message.BornAt)
 	require.Equal(t, "{user=7, shop=9}", letters[5].Message.Properties["context"])
+	require.Contains(t, letters[3].Error, "CRC was not checked")
+	require.NotContains(t, letters[0].Error, "CRC")
+}
 
-	edited := repacked(t, sheet, func(content string) string { return strings.Replace(content, "S919", "S920", 1) })
-	require.Contains(t, d.load(edited, wire.ImportOptions{}).BadRows[2].Error, "--trust-bodies")
-	require.EqualValues(t, 1, d.load(edited, wire.ImportOptions{TrustBodies: true}).Added)
-	require.Contains(t, d.letters()[6].Error, "CRC could not confirm")
+func TestLargeDashboardBodyGoesInUnlessItsTextShowsDamage(t *testing.T) {
+	t.Parallel()
+	const otherCRC = 1
+	large := strings.Repeat("x", 4096)
+	book := excelize.NewFile()
+	require.NoError(t, book.SetSheetRow("Sheet1", "A1", &[]string{"topic", "msgId", "properties", "messageBody", "bodyCRC"}))
+	for i, row := range []struct {
+		body string
+		crc  uint32
+	}{
+		{large, otherCRC},
+		{large + "\uFFFD", crc32.ChecksumIEEE([]byte(large+"\uFFFD")) & math.MaxInt32},
+		{large[1:], otherCRC},
+		{large + "\uFFFD", otherCRC},
+		{"😀" + strings.Repeat("x", excelize.TotalCellChars-2), otherCRC},
+	} {
+		cells := []any{"%DLQ%sheet-svc", fmt.Sprint("m", i), "{RETRY_TOPIC=orders}", row.body, row.crc}
+		require.NoError(t, book.SetSheetRow("Sheet1", fmt.Sprint("A", i+2), &cells))
+	}
+	file, err := book.WriteToBuffer()
+	require.NoError(t, err)
+
+	d := newDLQ(t, "")
+	result := d.load(file.Bytes(), wire.ImportOptions{TimeZone: "UTC"})
+	requireBadRows(t, map[int]string{4: "it was edited", 5: "U+FFFD", 6: "probably cut"}, result)
+	require.Len(t, result.Notes, 1)
+	require.Contains(t, result.Notes[0], "bodies from 4 KiB: 1.")
+	letters := d.letters()
+	require.Len(t, letters, 2)
+	require.Equal(t, large, string(letters[0].Message.Body))
+	require.Contains(t, letters[0].Error, "CRC was not checked")
+	require.NotContains(t, letters[1].Error, "CRC", "a body that was stored plain is checked at any size")
 }
 
 func TestDashboardSheetAsPeopleSaveIt(t *testing.T) {

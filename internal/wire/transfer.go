@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -22,7 +23,6 @@ type ImportOptions struct {
 	Route           string `query:"route" doc:"Where the rows go. The default is the route that each row names or, for the dashboard's spreadsheet, the one that reads the row's consumer group."`
 	Reason          string `query:"reason" doc:"For the audit trail."`
 	TimeZone        string `query:"time_zone" doc:"The dashboard server's zone, such as Asia/Shanghai or +08:00. Without it the spreadsheet's times are left out."`
-	TrustBodies     bool   `query:"trust_bodies" doc:"Take the spreadsheet's bodies from 4 KiB even if their CRC cannot confirm them."`
 	TrustProperties bool   `query:"trust_properties" doc:"Where the spreadsheet's properties are ambiguous, keep what is in brackets or quotes as one value."`
 }
 
@@ -30,7 +30,7 @@ type ImportOptions struct {
 func (o ImportOptions) Query() url.Values {
 	return url.Values{
 		"route": {o.Route}, "reason": {o.Reason}, "time_zone": {o.TimeZone},
-		"trust_bodies": {strconv.FormatBool(o.TrustBodies)}, "trust_properties": {strconv.FormatBool(o.TrustProperties)},
+		"trust_properties": {strconv.FormatBool(o.TrustProperties)},
 	}
 }
 
@@ -42,11 +42,9 @@ func ParseImportOptions(query url.Values) (ImportOptions, error) {
 			return o, fmt.Errorf("an import has no option %q: /openapi.json lists them", name)
 		}
 	}
-	for name, option := range map[string]*bool{"trust_bodies": &o.TrustBodies, "trust_properties": &o.TrustProperties} {
-		var err error
-		if *option, err = strconv.ParseBool(cmp.Or(query.Get(name), "false")); err != nil {
-			return o, fmt.Errorf("%s must be true or false", name)
-		}
+	var err error
+	if o.TrustProperties, err = strconv.ParseBool(cmp.Or(query.Get("trust_properties"), "false")); err != nil {
+		return o, errors.New("trust_properties must be true or false")
 	}
 	return o, nil
 }

@@ -40,7 +40,6 @@ export function askImport() {
       reasonField(),
       h("details", null, h("summary", null, "For the dashboard's spreadsheet"), h("div.stack", null,
         field("The dashboard server's time zone", h("input", { name: "time_zone", placeholder: "Asia/Shanghai" }), "Without it, the spreadsheet's times are left out."),
-        checkbox("trust_bodies", "Trust large bodies", "Take bodies from 4 KiB even if their CRC cannot confirm them."),
         checkbox("trust_properties", "Trust ambiguous properties", "Keep what is in brackets or quotes as one value."))),
     ],
     confirm: "Import",
