@@ -11,42 +11,45 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
 const (
-	firstPoll = 25 * time.Millisecond
-	slowPoll  = 500 * time.Millisecond
 	// patience is how long a wait outlasts a service that is restarting.
 	patience = 2 * time.Minute
 	// noteEvery paces progress where there is no terminal to draw on.
 	noteEvery = 5 * time.Second
 )
 
+var (
+	polling    = periodic.Backoff{First: 25 * time.Millisecond, Longest: 500 * time.Millisecond}
+	errNotDone = errors.New("not done yet")
+)
+
 func waitFlag(cmd *cobra.Command, wait *bool) {
 	cmd.Flags().BoolVar(wait, "wait", false, "wait for the outcome, and exit with 1 if a message failed or the job stopped")
 }
 
-// poll fetches until done is true of the answer.
+// poll fetches until done is true of the answer. It gives up on an outage that lasts longer than patience.
 func poll[T any](ctx context.Context, fetch func() (T, error), done func(T) bool) (T, error) {
+	var value T
 	lastAnswer := time.Now()
-	for pause := firstPoll; ; pause = min(pause*3/2, slowPoll) {
-		value, err := fetch()
+	err := polling.Retry(ctx, func() (err error) {
+		value, err = fetch()
 		switch {
 		case err == nil && done(value):
-			return value, nil
+			return nil
 		case err == nil:
 			lastAnswer = time.Now()
-		case !isOutage(err) || time.Since(lastAnswer) > patience:
-			return value, err
+			return errNotDone
+		case isOutage(err) && time.Since(lastAnswer) <= patience:
+			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return value, ctx.Err()
-		}
-	}
+		return periodic.Final(err)
+	})
+	return value, err
 }
 
 func isOutage(err error) bool {

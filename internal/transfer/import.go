@@ -33,7 +33,12 @@ const (
 
 	maxBadRows    = 10_000
 	maxBadRowText = 400
-	busyPause     = 200 * time.Millisecond
+)
+
+var (
+	// askAgain paces the rows whose dedupe key was busy, or that go in under another key as conflicts.
+	askAgain    = periodic.Backoff{First: 10 * time.Millisecond, Longest: 200 * time.Millisecond}
+	errRowsLeft = errors.New("some rows are not stored yet")
 )
 
 const errLossy = Refusal("this is a CSV or xlsx export, which is for reading: it lacks the attempts and the idempotency keys, " +
@@ -199,24 +204,23 @@ func (in *importer) add(ctx context.Context, rows []row) error {
 		open = append(open, p)
 	}
 	open, err := in.withoutStored(ctx, open)
-	if err != nil {
+	if err != nil || len(open) == 0 {
 		return err
 	}
-	for len(open) > 0 {
+	return askAgain.Retry(ctx, func() error {
 		letters := make([]*store.Import, len(open))
 		for i, p := range open {
 			letters[i] = &p.Import
 		}
 		states, err := in.store.ImportLetters(ctx, letters, in.by, in.detail)
 		if err != nil {
-			return err
+			return periodic.Final(err)
 		}
-		open = in.settle(open, states)
-		if slices.Contains(states, store.KeyBusy) && !periodic.Sleep(ctx, busyPause) {
-			return ctx.Err()
+		if open = in.settle(open, states); len(open) > 0 {
+			return errRowsLeft
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // withoutStored drops the dashboard's rows that the route holds under a key which the
