@@ -65,7 +65,10 @@ type programs struct{ reprise, host string }
 
 func findPrograms(ctx context.Context, dir, without string) (p programs, err error) {
 	if without != "" {
-		return buildWithout(ctx, dir, without)
+		if p.reprise, err = buildWithout(ctx, dir, reprisePackage, without); err == nil {
+			p.host, err = buildWithout(ctx, dir, hostPackage, without)
+		}
+		return p, err
 	}
 	if p.reprise, err = program.Binary(); err == nil {
 		p.host, err = os.Executable()
@@ -95,8 +98,8 @@ func runSeeds(ctx context.Context, o options, out io.Writer) error {
 	for seed := o.seed; seed < o.seed+uint64(o.seeds) && err == nil; seed++ {
 		r := &run{options: o, programs: programs, stack: stack, dir: filepath.Join(dir, fmt.Sprint("seed-", seed)), say: say}
 		r.seed = seed
-		var passed bool
-		if passed, err = r.run(ctx); !passed {
+		var violations []violation
+		if violations, err = r.run(ctx, r.storm); err != nil || len(violations) > 0 {
 			failed = append(failed, seed)
 		}
 	}

@@ -64,8 +64,11 @@ func (r *run) cluster() rocketmq.Cluster {
 // random gives each user of chance a stream of its own, so that none shifts another's.
 func (r *run) random(stream int) *rand.Rand { return rand.New(rand.NewPCG(r.seed, uint64(stream))) }
 
-// run returns an error only if it could not be carried out.
-func (r *run) run(ctx context.Context) (passed bool, err error) {
+// scenario sends the orders and inflicts faults. It returns once every order is sent and every fault is mended.
+type scenario func(ctx context.Context, orders []order) error
+
+// run returns the promises that were broken, and an error only if it could not be carried out.
+func (r *run) run(ctx context.Context, play scenario) (violations []violation, err error) {
 	defer func() {
 		for _, cleanup := range slices.Backward(r.cleanups) {
 			cleanup()
@@ -73,7 +76,7 @@ func (r *run) run(ctx context.Context) (passed bool, err error) {
 	}()
 	r.requests, r.faults = map[string]requests{}, map[string][]string{}
 	if err := r.prepare(ctx); err != nil {
-		return false, fmt.Errorf("prepare seed %d: %w", r.seed, err)
+		return nil, fmt.Errorf("prepare seed %d: %w", r.seed, err)
 	}
 	running, stop := context.WithCancel(ctx)
 	var supervisors errgroup.Group
@@ -87,36 +90,36 @@ func (r *run) run(ctx context.Context) (passed bool, err error) {
 		}
 	}()
 	if err := r.await(ctx, r.started); err != nil {
-		return false, err
+		return nil, err
 	}
 
 	orders := newOrders(r.random(0), r.messages)
 	r.say("Seed %d: %d orders.", r.seed, len(orders))
-	if err := r.storm(ctx, orders); err != nil {
-		return false, err
+	r.began = time.Now()
+	if err := play(ctx, orders); err != nil {
+		return nil, err
 	}
 	e, err := r.gather(ctx, orders, func() { stop(); _ = supervisors.Wait() })
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	for _, verb := range slices.Sorted(maps.Keys(r.faults)) {
 		r.say("  %s: %s", verb, strings.Join(r.faults[verb], " "))
 	}
 	r.say("  %d orders first reached a handler during the %s of faults", e.reachedBy(r.calmAt), r.calmAt.Sub(r.began).Round(time.Second))
 	r.say("  %s", e.summary())
-	violations := e.check()
+	violations = e.check()
 	for _, v := range violations {
 		r.say("  %s", v)
 	}
 	verdict := map[bool]string{true: "passed", false: "FAILED"}[len(violations) == 0]
 	r.say("Seed %d %s in %s.", r.seed, verdict, time.Since(r.began).Round(time.Second))
-	return len(violations) == 0, nil
+	return violations, nil
 }
 
-// storm returns once every order is sent and every fault is mended. The faults
-// go on while a slow machine is still sending, but not so long that it never ends.
+// storm is the scenario of random faults and a busy operator. The faults go on
+// while a slow machine is still sending, but not so long that it never ends.
 func (r *run) storm(ctx context.Context, orders []order) error {
-	r.began = time.Now()
 	sending, stopSending := context.WithTimeout(ctx, overrun*r.duration+r.patience)
 	defer stopSending()
 	breaking, stopBreaking := context.WithTimeout(ctx, overrun*r.duration)
