@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 BIN := $(CURDIR)/bin
 MODULES := . stack $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 GO_BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+STEP := $(CURDIR)/scripts/step.sh
 DIST = reprise-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 
 export PATH := $(BIN):$(CURDIR)/.local/tools/bin:$(PATH)
@@ -17,9 +18,9 @@ help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/reprise and bin/reprise-stack
-	$(GO_BUILD) -o bin/reprise ./cmd/reprise
-	@test -x bin/reprise-stack || echo "Building Temporal's server. The first time takes about 5 minutes on 2 cores."
-	cd stack && $(GO_BUILD) -o ../bin/reprise-stack .
+	@test -x bin/reprise-stack || echo "The first build downloads Go modules, and takes about 5 minutes on 2 cores."
+	@'$(STEP)' "Building bin/reprise" $(GO_BUILD) -o bin/reprise ./cmd/reprise
+	@cd stack && '$(STEP)' "Building bin/reprise-stack" $(GO_BUILD) -o ../bin/reprise-stack .
 
 setup: ## Install what is missing for the local servers and the tests
 	@scripts/setup.sh servers tests
@@ -39,8 +40,8 @@ lint: ## Run golangci-lint, go vet and workflowcheck
 	workflowcheck ./workflows/...
 
 demo: setup-servers build ## Send orders through the real broker to a flaky function
-	$(GO_BUILD) -o bin/demo ./examples/demo
-	bin/demo $(ARGS)
+	@'$(STEP)' "Building bin/demo" $(GO_BUILD) -o bin/demo ./examples/demo
+	@bin/demo $(ARGS)
 
 bench: build ## Compare Reprise with its peers; takes ARGS
 	cd bench && go run . $(ARGS)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing from each named group: servers, tests, linters.
-# System packages come from apt. Other tools go to .local/tools/bin in the checkout.
+# System packages come from apt. Other tools go to .local/tools in the checkout.
 set -euo pipefail
 
 readonly golangci_lint_version=2.12.2
@@ -9,11 +9,14 @@ readonly temporal_conda_version=1.7.0
 # A release that `go install` can build: newer ones replace modules or need a newer Go.
 readonly temporal_go_version=v1.5.1
 
-tools=$(cd "$(dirname "$0")/.." && pwd)/.local/tools
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+tools=$checkout/.local/tools
 PATH=$tools/bin:$PATH
 missing_packages=()
 
 have() { command -v "$1" >/dev/null; }
+
+step() { "$checkout/scripts/step.sh" "$@"; }
 
 have_postgres() { have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; }
 
@@ -27,12 +30,19 @@ install_packages() {
 		echo "Cannot run apt-get as root here. Install these Debian packages, or your system's equivalents, and try again: ${missing_packages[*]}" >&2
 		exit 1
 	fi
-	echo "Installing with apt-get: ${missing_packages[*]}"
-	"${sudo[@]}" apt-get update
 	# Slim images lack this directory, and the JDK's package fails without it.
+	# It is made before the steps, so that sudo asks for a password on a line of its own.
 	"${sudo[@]}" mkdir -p /usr/share/man/man1
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing_packages[@]}"
+	step "Updating apt's package lists" "${sudo[@]}" apt-get update
+	step "Installing ${missing_packages[*]} with apt" \
+		"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing_packages[@]}"
 	missing_packages=()
+}
+
+# install_conda PACKAGE DIRECTORY
+install_conda() {
+	step "Installing $1 from conda-forge into $2" \
+		micromamba create --yes --quiet --prefix "$2" --override-channels --channel conda-forge "$1"
 }
 
 # install_tool PROGRAM GO_PACKAGE [CONDA_PACKAGE] prefers a prebuilt package to a long build.
@@ -40,15 +50,11 @@ install_tool() {
 	local program=$1 go_package=$2 conda_package=${3:-}
 	mkdir -p "$tools/bin"
 	rm -f "$tools/bin/$program"
-	if [[ $conda_package ]] && have micromamba; then
-		echo "Installing $conda_package from conda-forge into $tools"
-		if micromamba create --yes --quiet --prefix "$tools/$program" --override-channels --channel conda-forge "$conda_package"; then
-			ln -s "../$program/bin/$program" "$tools/bin/$program"
-			return
-		fi
+	if [[ $conda_package ]] && have micromamba && install_conda "$conda_package" "$tools/$program"; then
+		ln -s "../$program/bin/$program" "$tools/bin/$program"
+		return
 	fi
-	echo "Building $go_package into $tools. This can take a few minutes."
-	GOBIN=$tools/bin go install "$go_package"
+	step "Building $go_package into $tools, which can take a few minutes" env GOBIN="$tools/bin" go install "$go_package"
 }
 
 setup_servers() {

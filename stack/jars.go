@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	_ "embed"
@@ -79,16 +80,17 @@ func buildJarDir(ctx context.Context, dir, release string) error {
 	}
 	for _, args := range [][]string{
 		{"javac", "-d", "classes", "Loopback.java"},
-		{"mvn", "--batch-mode", "-Drocketmq.version=" + release, "dependency:copy-dependencies"},
+		{"mvn", "--batch-mode", "--no-transfer-progress", "-Drocketmq.version=" + release, "dependency:copy-dependencies"},
 	} {
 		if err := requireProgram(args[0]); err != nil {
 			return err
 		}
 		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 		cmd.Dir = dir
-		cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+		var output bytes.Buffer
+		cmd.Stdout, cmd.Stderr = &output, &output
 		if err := runProcess(cmd); err != nil {
-			return fmt.Errorf("prepare RocketMQ %s: %s failed, as its output above says: %w", release, args[0], err)
+			return fmt.Errorf("prepare RocketMQ %s: %s failed: %w\n%s", release, args[0], err, &output)
 		}
 	}
 	return nil
