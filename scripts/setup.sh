@@ -5,6 +5,7 @@ set -euo pipefail
 
 readonly golangci_lint_version=2.12.2
 readonly workflowcheck_version=v0.6.0
+readonly newest_postgres_version=18.6
 readonly temporal_conda_version=1.7.0
 # A release that `go install` can build: newer ones replace modules or need a newer Go.
 readonly temporal_go_version=v1.5.1
@@ -68,6 +69,24 @@ setup_servers() {
 	fi
 }
 
+# Links .local/tools/newest-postgres to a second Postgres for the store's tests. Without
+# micromamba there is no link, and scripts/test.sh decides what that means.
+install_newest_postgres() {
+	local link=$tools/newest-postgres prefix=$tools/postgresql-$newest_postgres_version
+	# Under root the server runs as the user postgres, who may not be allowed into the checkout.
+	((EUID != 0)) || prefix=/var/cache/reprise/postgresql-$newest_postgres_version
+	# The stamp tells a whole installation from an interrupted one.
+	if [[ ! -e $prefix/installed ]]; then
+		rm -f "$link"
+		have micromamba || return 0
+		rm -rf "$prefix"
+		(umask 022 && install_conda "postgresql=$newest_postgres_version" "$prefix") || return 0
+		touch "$prefix/installed"
+	fi
+	mkdir -p "$tools"
+	ln -sfn "$prefix" "$link"
+}
+
 setup_tests() {
 	have chromium || missing_packages+=(chromium)
 	have ss || missing_packages+=(iproute2)
@@ -76,6 +95,7 @@ setup_tests() {
 	install_packages
 	have temporal ||
 		install_tool temporal "github.com/temporalio/cli/cmd/temporal@$temporal_go_version" "temporalio-cli=$temporal_conda_version"
+	install_newest_postgres
 }
 
 # The pinned versions are used even where others are on PATH, so that every machine reports the same.

@@ -11,6 +11,14 @@ function top_level(name) {
 	return name
 }
 
+# A race report lands among the output of whichever test printed last, which may pass.
+/^WARNING: DATA RACE$/ { in_race = 1 }
+in_race {
+	print
+	if (/^=+$/) in_race = 0
+	next
+}
+
 /^=== / { current = top_level($3); next }
 
 /^ *--- (PASS|FAIL|SKIP): / {
