@@ -81,7 +81,7 @@ func TestUpgradeFromTheReleaseKeepsEverything(t *testing.T) {
 
 	u.MustRun("migrate")
 	bridge := u.Start("bridge")
-	u.checkPagesKept(before)
+	u.checkPagesKept(withIntendedChanges(before))
 	require.NoError(t, bridge.Stop(u.Context()))
 
 	u.function.setAnswer(succeed)
@@ -433,17 +433,31 @@ func flattenJSON(values map[string]string, place string, content any) {
 	}
 }
 
+// withIntendedChanges turns what the release showed into what must be shown now. The release called a message
+// done once a scheduled retry had handed it back, although no consumer had handled it yet.
+func withIntendedChanges(before map[string]string) map[string]string {
+	want := maps.Clone(before)
+	want["messages/handed-back-by-retry .state"] = "handed_back"
+	for place, value := range before {
+		route, isName := strings.CutSuffix(place, ".name")
+		if isName && value == "java" && strings.HasPrefix(route, "overview .routes") {
+			want[route+".handed_back"] = "2"
+		}
+	}
+	return want
+}
+
 // checkPagesKept allows new fields, but no change to one that the release showed.
-func (u *upgrade) checkPagesKept(before map[string]string) {
-	after := u.readPages()
+func (u *upgrade) checkPagesKept(want map[string]string) {
+	got := u.readPages()
 	var changes []string
-	for _, place := range slices.Sorted(maps.Keys(before)) {
-		if after[place] != before[place] {
-			changes = append(changes, fmt.Sprintf("%s was %q and is %q", place, before[place], after[place]))
+	for _, place := range slices.Sorted(maps.Keys(want)) {
+		if got[place] != want[place] {
+			changes = append(changes, fmt.Sprintf("%s is %q, and should be %q", place, got[place], want[place]))
 		}
 	}
 	if len(changes) > 0 {
-		u.t.Errorf("the upgrade changed %d of %d values:\n%s", len(changes), len(before), strings.Join(changes, "\n"))
+		u.t.Errorf("%d of %d values are wrong after the upgrade:\n%s", len(changes), len(want), strings.Join(changes, "\n"))
 	}
 	original := succeeds(u.Client().Body(u.Context(), u.message("edited").ID, 1))(u.t)
 	assert.Equal(u.t, "edited", string(original))
