@@ -17,6 +17,7 @@ type options struct {
 	brokerOnly    bool
 	noUI          bool
 	secondNamesrv bool
+	secondMaster  bool
 	attached      bool
 	rocketMQ      rocketMQLine
 	accessKey     string
@@ -40,6 +41,7 @@ func parseOptions(args []string) (options, error) {
 	flags.BoolVar(&o.brokerOnly, "broker-only", false, "run RocketMQ alone")
 	flags.BoolVar(&o.noUI, "no-ui", false, "leave out the Temporal UI")
 	flags.BoolVar(&o.secondNamesrv, "second-namesrv", false, "run two name servers")
+	flags.BoolVar(&o.secondMaster, "second-master", false, "run two master brokers, broker-a and broker-b")
 	flags.BoolVar(&o.attached, "attached", false, "for a parent program: stop when standard input closes, not on Ctrl-C")
 	acl := flags.String("acl", "", "make the broker require this `ACCESS_KEY:SECRET_KEY`")
 	levels := flags.String("delay-levels", "", "the broker's messageDelayLevel, a `list` such as \"1s 5s 1m\" (default RocketMQ's own)")

@@ -53,67 +53,104 @@ func (s *stack) planRocketMQ(ctx context.Context) (chain, error) {
 	if err != nil {
 		return nil, err
 	}
-	// RocketMQ 4.9 and its mqadmin look for these names.
-	conf := map[string]string{"logback_broker.xml": logbackConf, "logback_namesrv.xml": logbackConf, "logback_tools.xml": logbackConf}
-	home := rocketMQHome{dir: filepath.Join(s.opts.dataDir, "rocketmq-"+string(s.opts.rocketMQ)), jars: jars, conf: conf}
-
-	// The broker also listens two ports down, for sends, and one up, for replicas.
-	brokerPort, err := s.ports.pick("broker", 10911, -2, +1)
+	dir := filepath.Join(s.opts.dataDir, "rocketmq-"+string(s.opts.rocketMQ))
+	home := newRocketMQHome(dir, jars)
+	nameServers, err := s.planNameServers(home)
 	if err != nil {
 		return nil, err
 	}
-	broker := &server{
-		name:       "broker",
-		address:    address(brokerPort),
-		logPath:    s.logPath("broker"),
-		stopSignal: syscall.SIGTERM,
-		command:    home.command(brokerJVMFlags, "org.apache.rocketmq.broker.BrokerStartup", "broker"),
-	}
+	s.export("ROCKETMQ_NAMESRV", addressList(nameServers))
 
+	broker, err := s.planBroker(home, "broker", "broker-a", 10911, nameServers)
+	if err != nil {
+		return nil, err
+	}
+	s.export("ROCKETMQ_BROKER", broker.address)
+	brokers := chain{broker}
+	if s.opts.secondMaster {
+		second, err := s.planBroker(newRocketMQHome(dir+"-broker2", jars), "broker2", "broker-b", 10921, nameServers)
+		if err != nil {
+			return nil, err
+		}
+		s.export("ROCKETMQ_SECOND_BROKER", second.address)
+		brokers = append(brokers, second)
+	}
+	for _, nameServer := range nameServers {
+		nameServer.clients = brokers
+	}
+	return slices.Concat(nameServers, brokers), nil
+}
+
+func newRocketMQHome(dir string, jars jarDir) rocketMQHome {
+	// RocketMQ 4.9 and its mqadmin look for these names.
+	conf := map[string]string{"logback_broker.xml": logbackConf, "logback_namesrv.xml": logbackConf, "logback_tools.xml": logbackConf}
+	return rocketMQHome{dir: dir, jars: jars, conf: conf}
+}
+
+func (s *stack) planNameServers(home rocketMQHome) (chain, error) {
 	names := []string{"namesrv"}
 	if s.opts.secondNamesrv {
 		names = append(names, "namesrv2")
 	}
 	var nameServers chain
-	var addresses []string
 	for i, name := range names {
 		port, err := s.ports.pick(name, 9876+i)
 		if err != nil {
 			return nil, err
 		}
-		conf[name+".conf"] = fmt.Sprintf("bindAddress=%s\nlistenPort=%d\n", loopback, port)
-		addresses = append(addresses, address(port))
+		home.conf[name+".conf"] = fmt.Sprintf("bindAddress=%s\nlistenPort=%d\n", loopback, port)
 		nameServers = append(nameServers, &server{
 			name:       name,
 			address:    address(port),
 			logPath:    s.logPath(name),
 			stopSignal: syscall.SIGTERM,
 			command:    home.command(namesrvJVMFlags, "org.apache.rocketmq.namesrv.NamesrvStartup", name),
-			client:     broker,
 			probe: func(ctx context.Context) error {
 				_, err := askRemoting(ctx, address(port), clusterInfoRequest, "")
 				return err
 			},
 		})
 	}
-	broker.probe = func(ctx context.Context) error { return probeBroker(ctx, broker.address, nameServers) }
+	return nameServers, nil
+}
 
-	namesrvList := strings.Join(addresses, ";")
-	conf["broker.conf"] = brokerConf + fmt.Sprintf("listenPort=%d\nnamesrvAddr=%s\n", brokerPort, namesrvList)
+func addressList(servers chain) string {
+	var addresses []string
+	for _, srv := range servers {
+		addresses = append(addresses, srv.address)
+	}
+	return strings.Join(addresses, ";")
+}
+
+// planBroker writes the files of a home, which holds one master's store. name is the server's in the stack, and
+// brokerName its name in the cluster.
+func (s *stack) planBroker(home rocketMQHome, name, brokerName string, usualPort int, nameServers chain) (*server, error) {
+	// A broker also listens two ports down, for sends, and one up, for replicas.
+	port, err := s.ports.pick(name, usualPort, -2, +1)
+	if err != nil {
+		return nil, err
+	}
+	home.conf["broker.conf"] = brokerConf +
+		fmt.Sprintf("brokerName=%s\nlistenPort=%d\nnamesrvAddr=%s\n", brokerName, port, addressList(nameServers))
 	if s.opts.delayLevels != "" {
-		conf["broker.conf"] += "messageDelayLevel=" + s.opts.delayLevels + "\n"
+		home.conf["broker.conf"] += "messageDelayLevel=" + s.opts.delayLevels + "\n"
 	}
 	if s.opts.accessKey != "" {
-		addACL(conf, s.opts)
+		addACL(home.conf, s.opts)
 	}
-	s.export("ROCKETMQ_NAMESRV", namesrvList)
-	s.export("ROCKETMQ_BROKER", broker.address)
-
 	// RocketMQ 5 stores its first user for good, which would outlive a change of --acl.
 	if err := os.RemoveAll(filepath.Join(home.dir, "store", "config", "users")); err != nil {
 		return nil, err
 	}
-	return slices.Concat(nameServers, chain{broker}), writeFiles(filepath.Join(home.dir, "conf"), conf)
+	broker := &server{
+		name:       name,
+		address:    address(port),
+		logPath:    s.logPath(name),
+		stopSignal: syscall.SIGTERM,
+		command:    home.command(brokerJVMFlags, "org.apache.rocketmq.broker.BrokerStartup", "broker"),
+		probe:      func(ctx context.Context) error { return probeBroker(ctx, address(port), nameServers) },
+	}
+	return broker, writeFiles(filepath.Join(home.dir, "conf"), home.conf)
 }
 
 // addACL makes the broker admit one account, with every right, and nobody else.

@@ -33,8 +33,8 @@ type server struct {
 	// probe returns nil once clients can use the server.
 	probe      func(context.Context) error
 	stopSignal syscall.Signal
-	// client, if set, is a server that must find this one again after a restart.
-	client *server
+	// clients are the servers that must find this one again after a restart.
+	clients []*server
 
 	mu       sync.Mutex
 	process  *process
@@ -93,8 +93,13 @@ func (s *server) resume(ctx context.Context) error {
 		return err
 	}
 	slog.Info("ready", "server", s.name, "address", s.address, "took", time.Since(began).Round(100*time.Millisecond))
-	if s.client != nil && s.client.serving() {
-		return s.client.awaitReady(ctx)
+	for _, client := range s.clients {
+		if !client.serving() {
+			continue
+		}
+		if err := client.awaitReady(ctx); err != nil {
+			return err
+		}
 	}
 	return nil
 }

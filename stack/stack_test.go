@@ -154,6 +154,22 @@ func TestBrokerOptionsTakeEffectOnLoopback(t *testing.T) {
 	}
 }
 
+func TestSecondMasterRunsOnLoopbackAndComesBack(t *testing.T) {
+	t.Parallel()
+	s := startStack(t, t.TempDir(), "--broker-only", "--second-master")
+	s.requireLoopbackOnly(7)
+
+	s.act("kill", "broker2")
+	s.act("resume", "broker2")
+	reply, err := askRemoting(t.Context(), s.env["ROCKETMQ_NAMESRV"], clusterInfoRequest, "")
+	require.NoError(t, err)
+	for _, want := range []string{"broker-a", "broker-b", s.env["ROCKETMQ_BROKER"], s.env["ROCKETMQ_SECOND_BROKER"]} {
+		require.Contains(t, reply, `"`+want+`"`)
+	}
+	s.act("kill", "broker")
+	s.act("kill", "broker2")
+}
+
 func TestRunsAsAnOrdinaryUser(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -18,16 +18,19 @@ type Env struct {
 	// NameServer is host:port, or two of them joined by a semicolon.
 	NameServer string
 	Broker     string
+	// SecondBroker is set only with --second-master.
+	SecondBroker string
 }
 
 func (e *Env) variables() map[string]*string {
 	return map[string]*string{
-		"DATABASE_URL":       &e.DatabaseURL,
-		"TEMPORAL_ADDRESS":   &e.TemporalAddress,
-		"TEMPORAL_NAMESPACE": &e.TemporalNamespace,
-		"TEMPORAL_UI_URL":    &e.TemporalUIURL,
-		"ROCKETMQ_NAMESRV":   &e.NameServer,
-		"ROCKETMQ_BROKER":    &e.Broker,
+		"DATABASE_URL":           &e.DatabaseURL,
+		"TEMPORAL_ADDRESS":       &e.TemporalAddress,
+		"TEMPORAL_NAMESPACE":     &e.TemporalNamespace,
+		"TEMPORAL_UI_URL":        &e.TemporalUIURL,
+		"ROCKETMQ_NAMESRV":       &e.NameServer,
+		"ROCKETMQ_BROKER":        &e.Broker,
+		"ROCKETMQ_SECOND_BROKER": &e.SecondBroker,
 	}
 }
 

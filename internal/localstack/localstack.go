@@ -19,12 +19,13 @@ import (
 // Server names one process of a stack.
 type Server string
 
-// The servers of a stack. SecondNameServer runs only with --second-namesrv.
+// The servers of a stack. SecondNameServer runs only with --second-namesrv, and SecondBroker with --second-master.
 const (
 	Postgres         Server = "postgres"
 	Temporal         Server = "temporal"
 	TemporalUI       Server = "ui"
 	Broker           Server = "broker"
+	SecondBroker     Server = "broker2"
 	NameServer       Server = "namesrv"
 	SecondNameServer Server = "namesrv2"
 )

@@ -19,6 +19,7 @@ const (
 	Postgres         = localstack.Postgres
 	Temporal         = localstack.Temporal
 	Broker           = localstack.Broker
+	SecondBroker     = localstack.SecondBroker
 	NameServer       = localstack.NameServer
 	SecondNameServer = localstack.SecondNameServer
 )
@@ -43,9 +44,12 @@ func Start(t testing.TB, flags ...string) *Stack {
 	require.NoError(t, err)
 	s := &Stack{Env: Env(local.Env), DataDir: local.DataDir, t: t, local: local}
 	t.Cleanup(func() {
-		// These two are slow to stop cleanly, and their data is about to go.
+		// These are slow to stop cleanly, and their data is about to go.
 		if s.Broker != "" {
 			s.Kill(Broker)
+		}
+		if s.SecondBroker != "" {
+			s.Kill(SecondBroker)
 		}
 		if s.TemporalAddress != "" {
 			s.Kill(Temporal)
