@@ -30,7 +30,7 @@ type client struct {
 	wire        *remoting.Client
 }
 
-func newClient(cluster Cluster, notify func(code int)) (*client, error) {
+func newClient(cluster Cluster, notify func(remoting.Command)) (*client, error) {
 	servers, err := ParseNameServers(strings.Join(cluster.NameServers, ";"))
 	if err != nil {
 		return nil, err

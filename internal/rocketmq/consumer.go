@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 )
 
 const (
@@ -28,11 +30,15 @@ const (
 // sent back to the broker. The error is logged, so it must not quote a body. handle's context ends with
 // ctx. A crash or a change in the group's members can repeat messages.
 //
+// When an operator resets the group's offsets, the context of the batches from before the reset ends, and they
+// do not come again.
+//
 // Like any push consumer it also reads the group's retry topic, where an earlier consumer may have left
-// failures. Those have Deliveries above zero, and can be from any topic that the group used to read.
+// failures. Those have Deliveries above zero. Retries of other topics and tags stay there, unacknowledged.
 //
 // Consume waits out a missing topic and any outage. It returns an error only for what is wrong from the
-// start: a bad name or filter ([ErrInvalid]), [ErrDenied], or [ErrNoGroup] where the broker creates no groups.
+// start: a bad name or filter ([ErrInvalid]), [ErrDenied], [ErrNoGroup] where the broker creates no groups, or
+// [ErrOtherSubscription]. If a member with another subscription comes later, it leaves the group until that one goes.
 func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func(context.Context, []Message) error) error {
 	if err := sub.Check(); err != nil {
 		return err
@@ -48,7 +54,7 @@ func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func
 		pulled:         semaphore.NewWeighted(pulledBytes),
 		unpacking:      semaphore.NewWeighted(1),
 		handling:       semaphore.NewWeighted(handlingBytes),
-		owned:          map[queue]context.CancelFunc{},
+		owned:          map[queue]*queueReader{},
 		warnedAt:       map[string]time.Time{},
 	}
 	var err error
@@ -80,20 +86,27 @@ type consumer struct {
 	warnMu   sync.Mutex
 	warnedAt map[string]time.Time
 
+	ownedMu sync.Mutex
+	owned   map[queue]*queueReader
+
 	// Only run's goroutine uses the rest.
-	owned map[queue]context.CancelFunc
 	// checked is set once a broker has accepted the credentials and the filter, joined once it has listed us.
 	checked, joined bool
-	// firstQueues are those the topic had at the first look; nil before it.
-	firstQueues []queue
+	// announced is set while a broker may count us as a member.
+	announced bool
+	// startFixed is set once it is settled where a new group begins.
+	startFixed bool
 }
 
-func (c *consumer) notified(code int) {
-	if code == requestMembersChanged {
+func (c *consumer) notified(request remoting.Command) {
+	switch request.Code {
+	case requestMembersChanged:
 		select {
 		case c.membersChanged <- struct{}{}:
 		default:
 		}
+	case requestResetOffsets:
+		c.applyResets(decodeResets(request.Body))
 	}
 }
 
@@ -143,35 +156,51 @@ func (c *consumer) rebalance(ctx context.Context, announce bool) error {
 	if err != nil {
 		return err
 	}
-	queues := readableQueues(c.sub.Topic, placements)
-	if c.firstQueues == nil {
-		c.firstQueues = append([]queue{}, queues...)
+	retryTopic := retryPrefix + c.group
+	retries, retriesErr := c.client.lookUp(ctx, retryTopic)
+	// The retry topic is also on the brokers of the other topics that the group reads.
+	brokers := brokersOf(slices.Concat(placements, retries))
+	if err := c.checkMembers(ctx, brokers); err != nil {
+		if c.announced && isRefusal(err) {
+			c.leave(ctx, brokers)
+			c.announced = false
+		}
+		return err
 	}
+	c.announced = true
 	members, err := c.members(ctx, placements, announce)
 	if err != nil {
 		return err
 	}
 	c.joined = true
-	c.own(ctx, c.sub.Topic, share(queues, readersOf(c.sub.Topic, members), c.id))
+	queues := readableQueues(c.sub.Topic, placements)
+	if !c.sub.FromFirst && !c.startFixed {
+		if err := c.startAtEnd(ctx, queues); err != nil {
+			return err
+		}
+		c.startFixed = true
+	}
+	readers := readersOf(c.sub.Topic, members)
+	c.own(ctx, c.sub.Topic, share(queues, readers, c.id))
 
-	retryTopic := retryPrefix + c.group
-	if c.sub.Broadcast || retryTopic == c.sub.Topic {
+	switch {
+	case c.sub.Broadcast || retryTopic == c.sub.Topic:
 		return nil
+	case errors.Is(retriesErr, ErrNoTopic): // the broker creates it shortly after our first heartbeat
+		return nil
+	case retriesErr != nil:
+		return retriesErr
 	}
-	placements, err = c.client.lookUp(ctx, retryTopic)
-	if err == nil {
-		c.own(ctx, retryTopic, share(readableQueues(retryTopic, placements), members, c.id))
-	} else if !errors.Is(err, ErrNoTopic) { // the broker creates it shortly after our first heartbeat
-		return err
-	}
+	// Each topic's readers go through all of the group's retries, and take their own.
+	c.own(ctx, retryTopic, share(readableQueues(retryTopic, retries), readers, c.id))
 	return nil
 }
 
 // placements finds the topic, has the subscription checked, and opens a write-only dead-letter topic.
 func (c *consumer) placements(ctx context.Context) ([]Placement, error) {
 	placements, err := c.client.route(ctx, c.sub.Topic)
-	if errors.Is(err, ErrNoTopic) && c.firstQueues == nil {
-		c.firstQueues = []queue{}
+	if errors.Is(err, ErrNoTopic) {
+		c.startFixed = true // all that the topic will hold is newer than this consumer
 	}
 	if !c.checked && (err == nil || errors.Is(err, ErrNoTopic)) {
 		if err := c.checkSubscription(ctx, placements); err != nil {
@@ -197,9 +226,11 @@ func (c *consumer) placements(ctx context.Context) ([]Placement, error) {
 
 // own makes wanted the topic's queues that we read.
 func (c *consumer) own(ctx context.Context, topic string, wanted []queue) {
-	for q, release := range c.owned {
+	c.ownedMu.Lock()
+	defer c.ownedMu.Unlock()
+	for q, r := range c.owned {
 		if q.topic == topic && !slices.Contains(wanted, q) {
-			release()
+			r.release()
 			delete(c.owned, q)
 		}
 	}
@@ -207,13 +238,12 @@ func (c *consumer) own(ctx context.Context, topic string, wanted []queue) {
 		if c.owned[q] != nil {
 			continue
 		}
-		// All that is in a queue which appeared after we started was sent after we started.
-		r := &queueReader{consumer: c, queue: q, filter: c.filter, fromFirst: c.sub.FromFirst || !slices.Contains(c.firstQueues, q)}
+		ownership, release := context.WithCancel(ctx)
+		r := &queueReader{consumer: c, queue: q, filter: c.filter, release: release}
 		if topic != c.sub.Topic {
 			r.filter = everything(topic)
 		}
-		ownership, release := context.WithCancel(ctx)
-		c.owned[q] = release
+		c.owned[q] = r
 		c.readers.Go(func() { r.run(ctx, ownership) })
 	}
 }

@@ -22,6 +22,8 @@ var (
 	ErrNoTopic = errors.New("no such topic")
 	// ErrNoGroup means that no running broker has the consumer group.
 	ErrNoGroup = errors.New("no such consumer group")
+	// ErrOtherSubscription is an [ErrInvalid]: the group has members that read other topics, or filter differently.
+	ErrOtherSubscription = fmt.Errorf("%w: a group's members must subscribe alike", ErrInvalid)
 	// ErrCannotHandBack means that the group exists, but its consumers would never see a hand-back.
 	ErrCannotHandBack = errors.New("cannot hand back")
 )

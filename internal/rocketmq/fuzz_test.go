@@ -19,6 +19,21 @@ func logEntry(sysFlag uint32, body, topic, properties string) []byte {
 	return entry
 }
 
+func FuzzDecodeResets(f *testing.F) {
+	for _, body := range []string{
+		`{"offsetTable":{{"brokerName":"a","queueId":0,"topic":"t"}:12,{"brokerName":"a","queueId":1,"topic":"t"}:0}}`,
+		`{"offsetTable":[{"brokerName":"a","offset":12,"queueId":0,"topic":"t"},{"brokerName":"a","offset":0,"queueId":1,"topic":"t"}]}`,
+	} {
+		require.Equal(f, []offsetReset{{"a", "t", 0, 12}, {"a", "t", 1, 0}}, decodeResets([]byte(body)))
+		f.Add([]byte(body))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		for _, reset := range decodeResets(body) {
+			require.GreaterOrEqual(t, reset.Offset, int64(0))
+		}
+	})
+}
+
 func FuzzDecodeRecords(f *testing.F) {
 	plain := logEntry(0, "body", "%DLQ%group", "UNIQ_KEY\x01id\x02KEYS\x01a b\x02RETRY_TOPIC\x01orders\x02")
 	records, err := decodeRecords(plain)

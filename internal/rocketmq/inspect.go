@@ -2,6 +2,7 @@ package rocketmq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -24,10 +25,22 @@ func (a *Admin) Settings(ctx context.Context, broker Broker) (map[string]string,
 	return settings, nil
 }
 
-// CheckSubscription has the brokers judge the credentials and the filter, as [Consume] does at its start. It joins no group.
+// CheckSubscription has the brokers judge the credentials and the filter, and compares the subscription with that
+// of the group's members, as [Consume] does at its start. It joins no group.
 func (a *Admin) CheckSubscription(ctx context.Context, sub Subscription) error {
 	c := &consumer{client: a.client, sub: sub, group: sub.brokerGroup(), filter: sub.filter(), id: newMemberID(sub.Topic)}
-	return c.checkSubscription(ctx, nil)
+	if err := c.checkSubscription(ctx, nil); err != nil {
+		return err
+	}
+	brokers, err := a.client.brokers(ctx)
+	if err != nil {
+		return err
+	}
+	// An account that may not list the members has still passed the rest.
+	if err := c.checkMembers(ctx, brokers); errors.Is(err, ErrOtherSubscription) {
+		return err
+	}
+	return nil
 }
 
 // GroupCommand is what an administrator runs to add a group to a broker.

@@ -24,6 +24,8 @@ func newMemberID(topic string) string {
 	return host + topicMark(topic) + rand.Text()[:12]
 }
 
+func isOutsider(member string) bool { return !strings.Contains(member, memberMark) }
+
 func topicMark(topic string) string {
 	return fmt.Sprintf("%s%08x-", memberMark, crc32.ChecksumIEEE([]byte(topic)))
 }
@@ -33,7 +35,7 @@ func topicMark(topic string) string {
 func readersOf(topic string, members []string) []string {
 	mark := topicMark(topic)
 	return slices.DeleteFunc(slices.Clone(members), func(id string) bool {
-		return strings.Contains(id, memberMark) && !strings.Contains(id, mark)
+		return !isOutsider(id) && !strings.Contains(id, mark)
 	})
 }
 
@@ -75,6 +77,11 @@ func (c *consumer) checkSubscription(ctx context.Context, placements []Placement
 		}
 		return err
 	})
+	return verdictOf(results)
+}
+
+// verdictOf sums up the brokers' answers to a check: any refusal stands, and otherwise one success is enough.
+func verdictOf(results []error) error {
 	if i := slices.IndexFunc(results, isRefusal); i >= 0 {
 		return results[i]
 	}
@@ -108,21 +115,42 @@ func (c *consumer) members(ctx context.Context, placements []Placement, announce
 }
 
 func (c *consumer) membersOn(ctx context.Context, broker Broker) ([]string, error) {
-	response, err := c.client.call(ctx, broker.Addr, remoting.Command{Code: requestGroupMembers, Fields: remoting.Fields{"consumerGroup": c.group}})
-	list, err := decodeBody[struct {
-		IDs []string `json:"consumerIdList"`
-	}](response, err)
-	nobody := response.Code == statusSystemError && strings.Contains(response.Remark, "no consumer for this group")
-	if err != nil && !nobody {
+	members, err := c.client.members(ctx, broker, c.group)
+	if err != nil {
 		return nil, err
 	}
 	// A broker that may not create the group still answers the heartbeat with success.
-	if !slices.Contains(list.IDs, c.id) {
+	if !slices.Contains(members, c.id) {
 		return nil, fmt.Errorf("%w: broker %s does not know %s; create it with: %s",
 			ErrNoGroup, broker.Name, c.group, c.client.mqadmin("updateSubGroup", broker, "-g '"+c.group+"'"))
 	}
+	return members, nil
+}
+
+// members returns the sorted IDs of a group's consumers that are connected to a broker.
+func (c *client) members(ctx context.Context, broker Broker, group string) ([]string, error) {
+	request := remoting.Command{Code: requestGroupMembers, Fields: remoting.Fields{"consumerGroup": group}}
+	response, err := c.call(ctx, broker.Addr, request)
+	if response.Code == statusSystemError && strings.Contains(response.Remark, "no consumer for this group") {
+		return nil, nil
+	}
+	list, err := decodeBody[struct {
+		IDs []string `json:"consumerIdList"`
+	}](response, err)
 	slices.Sort(list.IDs)
-	return slices.Compact(list.IDs), nil // after a reconnect we can be listed once per connection
+	return slices.Compact(list.IDs), err // after a reconnect a member can be listed once per connection
+}
+
+// leave gives up our queues and our place among the members. A broker that does not hear of it drops us once
+// our heartbeats are overdue.
+func (c *consumer) leave(ctx context.Context, brokers []Broker) {
+	c.own(ctx, c.sub.Topic, nil)
+	c.own(ctx, retryPrefix+c.group, nil)
+	onEach(ctx, brokers, func(ctx context.Context, i int) error {
+		request := remoting.Command{Code: requestLeave, Fields: remoting.Fields{"clientID": c.id, "consumerGroup": c.group}}
+		_, err := c.client.call(ctx, brokers[i].Addr, request)
+		return err
+	})
 }
 
 func (c *consumer) heartbeat(ctx context.Context, broker Broker) error {
@@ -148,10 +176,13 @@ func (c *consumer) heartbeat(ctx context.Context, broker Broker) error {
 	return err
 }
 
+// brokersOf names each broker once, in the order of the placements.
 func brokersOf(placements []Placement) []Broker {
-	brokers := make([]Broker, len(placements))
-	for i, p := range placements {
-		brokers[i] = p.Broker
+	var brokers []Broker
+	for _, p := range placements {
+		if !slices.Contains(brokers, p.Broker) {
+			brokers = append(brokers, p.Broker)
+		}
 	}
 	return brokers
 }

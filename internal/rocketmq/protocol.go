@@ -11,8 +11,11 @@ const (
 	requestMinOffset        = 31
 	requestViewMessage      = 33
 	requestHeartbeat        = 34
+	requestLeave            = 35
+	requestSendBack         = 36
 	requestGroupMembers     = 38
 	requestMembersChanged   = 40
+	requestAllOffsets       = 43
 	requestCheckFilter      = 46
 	requestRoute            = 105
 	requestClusterInfo      = 106
@@ -20,13 +23,17 @@ const (
 	requestAllGroups        = 201
 	requestGroupConnections = 203
 	requestAllTopics        = 206
+	requestResetOffsets     = 220
+	requestRunningInfo      = 307
 	requestSend             = 310
+	requestGroupSettings    = 352
 )
 
 // Response statuses, from RocketMQ's ResponseCode.
 const (
 	statusOK              = 0
 	statusSystemError     = 1
+	statusNotSupported    = 3
 	statusFlushTimeout    = 10
 	statusNoReplica       = 11
 	statusReplicaTimeout  = 12
@@ -39,6 +46,7 @@ const (
 	statusNoOffset        = 22
 	statusBadSubscription = 23
 	statusNoGroup         = 26
+	statusGroupOffline    = 206
 )
 
 // Bits of a topic's permission.

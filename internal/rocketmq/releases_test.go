@@ -33,6 +33,11 @@ var onEveryRelease = []behaviour{
 	{"the largest bodies arrive whole", largestBodies},
 	{"a write-only dead-letter topic is read from its start", writeOnlyDeadLetters},
 	{"a deleted dead-letter topic is read from its new start", deletedDeadLetters},
+	{"a new group that starts at the end gets no older message", fromLast},
+	{"a group that began at the end of an empty topic misses nothing", fromLastOfEmptyTopic},
+	{"a reset past a backlog ends its deliveries", resetPastBacklog},
+	{"a reset to the start delivers again", resetToStart},
+	{"a group whose members read another topic too is not joined", groupOfTwoTopics},
 	{"the admin creates and lists", adminCreatesAndLists},
 }
 

@@ -15,8 +15,8 @@ type Subscription struct {
 	Tags string
 	// SQL is an SQL92 filter on properties, in place of Tags. The broker needs enablePropertyFilter=true.
 	SQL string
-	// FromFirst starts a new group at the oldest message kept. Otherwise it starts where Apache's clients
-	// do: at the end, or at the beginning of a queue so young that all of it is still in the broker's memory.
+	// FromFirst starts a new group at the oldest message kept. Otherwise a group that has no offset in the topic
+	// starts at its end. Either way, queues that are added later are read from their start.
 	FromFirst bool
 	// Broadcast gives every Instance every message. Each keeps its offsets on the broker, in a group of its
 	// own named Group-Instance, so it carries on after a restart on any machine.
@@ -99,4 +99,18 @@ func javaHash(s string) int32 {
 		hash = 31*hash + int32(unit)
 	}
 	return hash
+}
+
+// sameAs reports whether two filters on one topic select the same messages.
+func (f filter) sameAs(other filter) bool {
+	if f.Type == "SQL92" || other.Type == "SQL92" {
+		return f.Type == other.Type && slices.Equal(strings.Fields(f.Expression), strings.Fields(other.Expression))
+	}
+	return slices.Equal(f.tagSet(), other.tagSet())
+}
+
+func (f filter) tagSet() []string {
+	tags := Subscription{Tags: f.Expression}.tags()
+	slices.Sort(tags)
+	return slices.Compact(tags)
 }

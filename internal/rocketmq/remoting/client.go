@@ -24,16 +24,16 @@ var errSilent = errors.New("the server stopped answering")
 // Client is safe for concurrent use. It dials on demand, so a host name is resolved anew after each failure.
 type Client struct {
 	accessKey, secretKey string
-	notify               func(code int)
+	notify               func(Command)
 
 	mu     sync.Mutex
 	conns  map[string]*conn
 	closed bool
 }
 
-// NewClient signs requests when accessKey is set. Unless nil, notify hears the code of each one-way request
+// NewClient signs requests when accessKey is set. Unless nil, notify hears each one-way request
 // that a server sends; it must not block.
-func NewClient(accessKey, secretKey string, notify func(code int)) *Client {
+func NewClient(accessKey, secretKey string, notify func(Command)) *Client {
 	return &Client{accessKey: accessKey, secretKey: secretKey, notify: notify, conns: map[string]*conn{}}
 }
 
@@ -83,7 +83,7 @@ type conn struct {
 	life     context.Context
 	fail     context.CancelCauseFunc
 	outgoing chan []byte
-	notify   func(code int)
+	notify   func(Command)
 
 	mu          sync.Mutex
 	lastID      int32
@@ -193,7 +193,7 @@ func (c *conn) read(r *bufio.Reader) error {
 		case f.Flag&flagOneWay == 0:
 			go c.decline(f.ID)
 		case c.notify != nil:
-			c.notify(f.Code)
+			c.notify(f.Command)
 		}
 	}
 }

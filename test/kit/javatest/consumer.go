@@ -20,6 +20,10 @@ const DefaultReconsumeTimes = -1
 // ConsumerConfig describes a push consumer. It reads from the first offset, and its topic must exist.
 type ConsumerConfig struct {
 	Group, Topic string
+	// OtherTopic, if set, is read as well.
+	OtherTopic string
+	// Tags is the filter on Topic. Empty takes every tag.
+	Tags string
 	// Namespace makes the full names Namespace%Group and Namespace%Topic.
 	Namespace string
 	// MaxReconsumeTimes of zero dead-letters the first failure.

@@ -38,7 +38,7 @@ public class Fixture {
     }
 
     public static class Consumer {
-        public String group, topic, namespace;
+        public String group, topic, otherTopic, tags, namespace;
         public int maxReconsumeTimes;
         public boolean orderly, broadcast, failing;
     }
@@ -86,7 +86,10 @@ public class Fixture {
             // The enum moved to another package in 5.0.
             consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
         }
-        consumer.subscribe(config.topic, "*");
+        consumer.subscribe(config.topic, config.tags.isEmpty() ? "*" : config.tags);
+        if (!config.otherTopic.isEmpty()) {
+            consumer.subscribe(config.otherTopic, "*");
+        }
         if (config.orderly) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) ->
                 handle(messages) ? ConsumeOrderlyStatus.SUCCESS : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT);
@@ -95,7 +98,8 @@ public class Fixture {
                 handle(messages) ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS : ConsumeConcurrentlyStatus.RECONSUME_LATER);
         }
         consumer.start();
-        while (topicsBeingRead(consumer) < (config.broadcast ? 1 : 2)) {
+        int topics = (config.broadcast ? 1 : 2) + (config.otherTopic.isEmpty() ? 0 : 1);
+        while (topicsBeingRead(consumer) < topics) {
             Thread.sleep(50);
         }
         report("done", true);
