@@ -18,9 +18,12 @@ var (
 	ErrMaybeStored = errors.New("it may have been stored")
 	// ErrDenied means wrong ACL credentials or a missing permission.
 	ErrDenied = errors.New("RocketMQ denied access")
-	// ErrNoTopic means that no running broker has the topic.
+	// ErrReadOnly is an outage: no broker takes writes to the topic, as during maintenance.
+	ErrReadOnly = errors.New("RocketMQ takes no writes")
+	// ErrNoTopic means that no running broker has the topic. A name server forgets a stopped broker's topics, so
+	// the name need not be wrong.
 	ErrNoTopic = errors.New("no such topic")
-	// ErrNoGroup means that no running broker has the consumer group.
+	// ErrNoGroup means that no running broker has the consumer group. As with a topic, the name need not be wrong.
 	ErrNoGroup = errors.New("no such consumer group")
 	// ErrOtherSubscription is an [ErrInvalid]: the group has members that read other topics, or filter differently.
 	ErrOtherSubscription = fmt.Errorf("%w: a group's members must subscribe alike", ErrInvalid)
@@ -33,6 +36,8 @@ func statusError(addr string, response remoting.Command) error {
 	// Remarks go on to a FAQ link or a stack trace.
 	remark, _, _ := strings.Cut(response.Remark, "\n")
 	switch status := response.Code; {
+	case status == statusNoPermission && strings.Contains(remark, "sending message is forbidden"):
+		return fmt.Errorf("%w: %s says %q", ErrReadOnly, addr, remark)
 	case status == statusNoPermission, strings.Contains(remark, "AclException"):
 		return fmt.Errorf("%w: %s says %q; check the access key, the secret key and their permissions", ErrDenied, addr, remark)
 	case status == statusMessageIllegal, status == statusBadSubscription:
@@ -41,10 +46,6 @@ func statusError(addr string, response remoting.Command) error {
 		return fmt.Errorf("%w: %s says %q", ErrNoTopic, addr, remark)
 	case status == statusNoGroup:
 		return fmt.Errorf("%w: %s says %q", ErrNoGroup, addr, remark)
-	case status == statusFlushTimeout:
-		return fmt.Errorf("broker %s took the message but did not flush it to disk in time", addr)
-	case status == statusNoReplica, status == statusReplicaTimeout:
-		return fmt.Errorf("broker %s took the message but could not copy it to a replica", addr)
 	default:
 		return fmt.Errorf("%s answered with status %d: %q", addr, status, remark)
 	}

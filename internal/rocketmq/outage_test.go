@@ -3,14 +3,12 @@ package rocketmq_test
 import (
 	"context"
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 	"github.com/reprise-mq/reprise/test/kit/brokertest"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
@@ -29,11 +27,6 @@ func TestStrictAndFailingCluster(t *testing.T) {
 		}
 		in.awaitEach(t, sent)
 	}
-	configure := func(t *testing.T, settings ...string) {
-		t.Helper()
-		const updateBrokerConfig = 25
-		b.operate(t, remoting.Command{Code: updateBrokerConfig, Body: []byte(strings.Join(settings, "\n"))})
-	}
 
 	t.Run("wrong credentials are refused at once", func(t *testing.T) { wrongCredentials(t, b) })
 
@@ -49,7 +42,7 @@ func TestStrictAndFailingCluster(t *testing.T) {
 	})
 
 	t.Run("what the broker has turned off is named at the start", func(t *testing.T) {
-		configure(t, "enablePropertyFilter=false", "autoCreateSubscriptionGroup=false", "autoCreateTopicEnable=false")
+		b.configure(t, "enablePropertyFilter=false", "autoCreateSubscriptionGroup=false", "autoCreateTopicEnable=false")
 		err := b.refusal(t, rocketmq.Subscription{Topic: sub.Topic, Group: sub.Group, SQL: "amount > 1"})
 		require.ErrorIs(t, err, rocketmq.ErrInvalid)
 		require.ErrorContains(t, err, "enablePropertyFilter=true")
@@ -59,16 +52,10 @@ func TestStrictAndFailingCluster(t *testing.T) {
 		require.ErrorIs(t, b.Send(t.Context(), brokertest.Order("unknown")), rocketmq.ErrNoTopic)
 	})
 
-	t.Run("a message that is not yet on disk is not reported as sent", func(t *testing.T) {
-		configure(t, "syncFlushTimeout=0")
-		defer configure(t, "syncFlushTimeout=10000")
-		var err error
-		require.Eventually(t, func() bool {
-			err = b.Send(t.Context(), brokertest.Order(sub.Topic))
-			return err != nil
-		}, patience, tick)
-		require.ErrorContains(t, err, "did not flush")
-		require.NotErrorIs(t, err, rocketmq.ErrInvalid)
+	t.Run("a message that is slow to reach the disk is sent once", func(t *testing.T) {
+		b.configure(t, "syncFlushTimeout=0")
+		defer b.configure(t, "syncFlushTimeout=10000")
+		sendsOnce(t, b)
 	})
 
 	t.Run("a send to a frozen broker ends at its deadline", func(t *testing.T) {

@@ -27,3 +27,8 @@ func positionOf(target queue, response remoting.Command) (Position, error) {
 	}
 	return Position{target.broker.Name, target.topic, int32(id), offset}, nil
 }
+
+// logPosition reads a message's place in the commit log from the end of its offset ID.
+func logPosition(offsetID string) (int64, error) {
+	return strconv.ParseInt(offsetID[max(len(offsetID)-16, 0):], 16, 64)
+}

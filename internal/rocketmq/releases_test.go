@@ -53,7 +53,7 @@ func run(t *testing.T, b broker, behaviours ...behaviour) {
 func TestRocketMQ5(t *testing.T) {
 	t.Parallel()
 	run(t, sharedBroker(t),
-		behaviour{"an online orderly group bounces hand-backs", orderlyBounce},
+		behaviour{"a running orderly consumer gets its hand-backs", handBackToOrderly},
 		behaviour{"a group that ignores its retry topic is refused", handBackToBroadcast},
 		behaviour{"compressed Java bodies arrive plain", javaCompression},
 		behaviour{"namespaced names work in full", namespaces})
@@ -62,6 +62,11 @@ func TestRocketMQ5(t *testing.T) {
 func TestRocketMQ49WithACL(t *testing.T) {
 	t.Parallel()
 	b, _ := privateBroker(t, "4.9")
+	t.Run("a synchronous master without a slave is sent each message once", func(t *testing.T) {
+		b.configure(t, "brokerRole=SYNC_MASTER")
+		defer b.configure(t, "brokerRole=ASYNC_MASTER")
+		sendsOnce(t, b)
+	})
 	run(t, b,
 		behaviour{"an orderly group's failure is not taken for a bounce", orderlyFailure},
 		behaviour{"wrong credentials are refused at once", wrongCredentials})
@@ -157,28 +162,6 @@ func handBackToBroadcast(t *testing.T, b broker) {
 	require.ErrorIs(t, err, rocketmq.ErrCannotHandBack)
 	require.ErrorContains(t, err, "do not read its retry topic")
 	b.AwaitLag(t, rocketmq.Subscription{Group: sub.Group, Topic: "%RETRY%" + sub.Group}, 0)
-}
-
-func orderlyBounce(t *testing.T, b broker) {
-	sub := b.Subscription(t, 1)
-	java := b.Java.StartConsumer(t, javatest.ConsumerConfig{Group: sub.Group, Topic: sub.Topic, Orderly: true})
-	sent := brokertest.Order(sub.Topic)
-	sent.Deliveries = 5
-	sent.Properties["ORIGIN_MESSAGE_ID"] = "must not travel"
-
-	for range 3 {
-		err := b.handBack(t, sub.Group, sent)
-		require.ErrorIs(t, err, rocketmq.ErrCannotHandBack)
-		require.ErrorContains(t, err, "orderly")
-	}
-	bounced := b.deadLetters(t, sub.Group).await(t, 1)[0]
-	require.Equal(t, sent.ID, bounced.ID)
-	require.Equal(t, sub.Topic, bounced.Topic)
-	require.True(t, bounced.Bounced(sent.Deliveries))
-	require.Empty(t, java.Deliveries())
-
-	java.Stop()
-	require.Eventually(t, func() bool { return b.handBack(t, sub.Group, sent) == nil }, patience, tick)
 }
 
 func orderlyFailure(t *testing.T, b broker) {

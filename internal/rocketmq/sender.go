@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -13,35 +14,27 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 
 	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 )
 
 const (
-	routeLifetime = 10 * time.Second
-	// shunTime is how long a broker that failed a send is passed over, if there is another.
-	shunTime = 5 * time.Second
-
 	producerGroup    = "reprise"
 	autoCreateQueues = 4
 )
 
 // Sender publishes messages. It is safe for concurrent use, and connects at the first send.
 type Sender struct {
-	client  *client
-	turn    atomic.Uint32
-	lookups singleflight.Group
+	client *client
+	routes *routes
+	health *health
+	turn   atomic.Uint32
+	// unsafeWarnings paces the warning that a broker stores messages less safely than it is set to.
+	unsafeWarnings rate.Sometimes
 
-	mu       sync.Mutex
-	routes   map[string]cachedRoute
-	failedAt map[Broker]time.Time
-	checks   map[groupOnBroker]*groupCheck
-}
-
-type cachedRoute struct {
-	writable []Placement
-	expires  time.Time
+	mu     sync.Mutex
+	checks map[groupOnBroker]*groupCheck
 }
 
 // NewSender fails only on a wrong Cluster, so it can be called during an outage.
@@ -51,10 +44,11 @@ func NewSender(cluster Cluster) (*Sender, error) {
 		return nil, err
 	}
 	s := &Sender{
-		client:   client,
-		routes:   map[string]cachedRoute{},
-		failedAt: map[Broker]time.Time{},
-		checks:   map[groupOnBroker]*groupCheck{},
+		client:         client,
+		routes:         &routes{client: client, cached: map[string]cachedRoute{}},
+		health:         &health{client: client, probes: map[Broker]*probe{}, failedAt: map[Broker]time.Time{}},
+		unsafeWarnings: rate.Sometimes{Interval: warnInterval},
+		checks:         map[groupOnBroker]*groupCheck{},
 	}
 	s.turn.Store(rand.Uint32()) // short-lived senders must not all pick queue 0
 	return s, nil
@@ -63,9 +57,10 @@ func NewSender(cluster Cluster) (*Sender, error) {
 // Close fails the sends in progress and all later ones.
 func (s *Sender) Close() { s.client.wire.Close() }
 
-// Send makes one try to publish m to m.Topic, where every subscribed group will see it. It returns nil only
-// when the broker has stored the message as durably as it is set to. [ErrInvalid] is permanent; any other
-// error may pass. Set m.ID, or each try gets a new one.
+// Send publishes m to m.Topic, where every subscribed group will see it. It returns nil once a broker has stored
+// the message, even if that broker then failed to flush or replicate it in time: another try would only store
+// another copy. It passes over brokers that hang or refuse, but never sends again what may have been stored.
+// [ErrInvalid] is permanent; any other error may pass. Set m.ID, or each call gives it a new one.
 //
 // System properties in m.Properties are left out, except a producer's DELAY and TIMER_* requests. As with
 // Apache's clients, a missing topic is created if the broker has autoCreateTopicEnable on.
@@ -76,12 +71,10 @@ func (s *Sender) Send(ctx context.Context, m Message) error {
 	if err != nil {
 		return err
 	}
-	target, err := s.pick(ctx, m.Topic)
-	if err != nil {
+	return s.onAnyBroker(ctx, m.Topic, func(target queue) error {
+		_, err := s.send(ctx, target, request)
 		return err
-	}
-	_, err = s.send(ctx, target, request)
-	return err
+	})
 }
 
 // Names of the fields in a send request.
@@ -135,93 +128,71 @@ func sendRequest(m Message, topic string, properties map[string]string) (remotin
 	}}, nil
 }
 
+// onAnyBroker calls try with one of the topic's queues, taking them in turn. After a failure that is the broker's
+// own, and that is sure to have stored nothing, it goes on to another broker.
+func (s *Sender) onAnyBroker(ctx context.Context, topic string, try func(queue) error) error {
+	placements, err := s.routes.writable(ctx, topic)
+	if err != nil {
+		return err
+	}
+	turn := int(s.turn.Add(1) & math.MaxInt32)
+	first := turn % len(placements)
+	untried := slices.Concat(placements[first:], placements[:first])
+	for {
+		i := s.health.choose(ctx, brokersOf(untried))
+		target := queue{topic, untried[i].Broker, turn / len(placements) % untried[i].WriteQueues}
+		if untried = slices.Delete(untried, i, i+1); len(untried) == 0 {
+			return try(target)
+		}
+		stopWatching := s.health.watch(target.broker)
+		err := try(target)
+		stopWatching()
+		if err == nil || ctx.Err() != nil || endsFailover(err) {
+			return err
+		}
+	}
+}
+
+func endsFailover(err error) bool {
+	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrMaybeStored) ||
+		errors.Is(err, ErrCannotHandBack) || errors.Is(err, errDiverted)
+}
+
+// storedUnsafely has the statuses that mean "stored, but", and the rest of that sentence.
+var storedUnsafely = map[int]string{
+	statusFlushTimeout:   "did not flush it to disk in time",
+	statusNoReplica:      "has no replica to copy it to",
+	statusReplicaTimeout: "did not copy it to a replica in time",
+}
+
 func (s *Sender) send(ctx context.Context, target queue, request remoting.Command) (remoting.Command, error) {
 	request.Fields[sendQueue] = strconv.Itoa(target.id)
 	request.Fields[sendBroker] = target.broker.Name
+	return s.store(ctx, target, request)
+}
+
+// store makes a request that adds a message to the target, and remembers a broker that fails it.
+func (s *Sender) store(ctx context.Context, target queue, request remoting.Command) (remoting.Command, error) {
 	response, err := s.client.call(ctx, target.broker.Addr, request)
-	if err != nil && !errors.Is(err, ErrInvalid) && !errors.Is(err, context.Canceled) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.failedAt[target.broker] = time.Now()
-		s.routes[target.topic] = cachedRoute{writable: s.routes[target.topic].writable}
+	if shortfall := storedUnsafely[response.Code]; shortfall != "" {
+		s.unsafeWarnings.Do(func() {
+			slog.Warn("a RocketMQ broker stored a message but "+shortfall, "broker", target.broker.Name)
+		})
+		return response, nil
 	}
-	if mayBeStored(response, err) {
+	if err != nil && !errors.Is(err, ErrInvalid) && !errors.Is(err, context.Canceled) {
+		s.health.failed(target.broker)
+		s.routes.expire(target.topic)
+	}
+	if mayBeStored(err) {
 		err = fmt.Errorf("%w; %w", err, ErrMaybeStored)
 	}
 	return response, err
 }
 
-func mayBeStored(response remoting.Command, err error) bool {
+func mayBeStored(err error) bool {
 	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
 		return false
 	}
-	return errors.Is(err, ErrUnreachable) || slices.Contains([]int{statusFlushTimeout, statusNoReplica, statusReplicaTimeout}, response.Code)
-}
-
-// pick takes the topic's queues in turn.
-func (s *Sender) pick(ctx context.Context, topic string) (queue, error) {
-	placements, err := s.writable(ctx, topic)
-	if err != nil {
-		return queue{}, err
-	}
-	s.mu.Lock()
-	healthy := slices.DeleteFunc(slices.Clone(placements), func(p Placement) bool {
-		return time.Since(s.failedAt[p.Broker]) < shunTime
-	})
-	s.mu.Unlock()
-	if len(healthy) > 0 {
-		placements = healthy
-	}
-	turn := int(s.turn.Add(1) & math.MaxInt32)
-	p := placements[turn%len(placements)]
-	return queue{topic, p.Broker, turn / len(placements) % p.WriteQueues}, nil
-}
-
-// writable keeps using an old route while the name servers are slow or down.
-func (s *Sender) writable(ctx context.Context, topic string) ([]Placement, error) {
-	s.mu.Lock()
-	cached := s.routes[topic]
-	s.mu.Unlock()
-	if time.Now().Before(cached.expires) {
-		return cached.writable, nil
-	}
-	refreshed := s.lookups.DoChan(topic, func() (any, error) { return s.refresh(context.WithoutCancel(ctx), topic) })
-	var patience <-chan time.Time
-	if cached.writable != nil {
-		patience = time.After(100 * time.Millisecond)
-	}
-	select {
-	case result := <-refreshed:
-		if cached.writable != nil && errors.Is(result.Err, ErrUnreachable) {
-			return cached.writable, nil
-		}
-		return result.Val.([]Placement), result.Err
-	case <-patience:
-		return cached.writable, nil
-	case <-ctx.Done():
-		return nil, fmt.Errorf("%w: no answer from a name server: %w", ErrUnreachable, ctx.Err())
-	}
-}
-
-func (s *Sender) refresh(ctx context.Context, topic string) ([]Placement, error) {
-	placements, err := s.client.route(ctx, topic)
-	if errors.Is(err, ErrNoTopic) && !IsGroupTopic(topic) {
-		if template, templateErr := s.client.lookUp(ctx, autoCreateTopic); templateErr == nil {
-			for i := range template {
-				template[i].WriteQueues = min(template[i].WriteQueues, autoCreateQueues)
-			}
-			placements, err = template, nil
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	placements = slices.DeleteFunc(placements, func(p Placement) bool { return !p.Writable || p.WriteQueues < 1 })
-	if len(placements) == 0 {
-		return nil, fmt.Errorf("%w: topic %s is read-only on every broker", ErrDenied, topic)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.routes[topic] = cachedRoute{placements, time.Now().Add(routeLifetime)}
-	return placements, nil
+	return errors.Is(err, ErrUnreachable)
 }

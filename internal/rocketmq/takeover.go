@@ -21,6 +21,18 @@ type onlineGroup struct {
 	Model         string            `json:"messageModel"`
 }
 
+// outsiders returns the sorted IDs of the members that are not Reprise's.
+func (g onlineGroup) outsiders() []string {
+	var ids []string
+	for _, member := range g.Members {
+		if isOutsider(member.ID) {
+			ids = append(ids, member.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 // online returns an empty onlineGroup if no consumer is connected.
 func (c *client) online(ctx context.Context, broker Broker, group string) (onlineGroup, error) {
 	request := remoting.Command{Code: requestGroupConnections, Fields: remoting.Fields{"consumerGroup": group}}

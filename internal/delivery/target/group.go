@@ -73,8 +73,8 @@ func (t groupTarget) Deliver(ctx context.Context, d *Delivery) error {
 	return &HandedBackAt{Broker: at.Broker, Topic: at.Topic, Queue: at.Queue, Offset: at.Offset}
 }
 
-// CheckGroup refuses a group that RocketMQ says does not exist. An outage must not keep
-// Reprise from starting, so without an answer the check is left to each hand-back.
+// CheckGroup warns of a group that no running broker has. It cannot refuse one: a wrong name looks just like a
+// group whose brokers are down, and an outage must not keep Reprise from starting. It fails only on a wrong Cluster.
 func CheckGroup(ctx context.Context, cluster rocketmq.Cluster, group string) error {
 	admin, err := rocketmq.NewAdmin(cluster)
 	if err != nil {
@@ -85,7 +85,8 @@ func CheckGroup(ctx context.Context, cluster rocketmq.Cluster, group string) err
 	case err != nil:
 		slog.Warn("cannot check that the consumer group exists", "group", group, "error", err)
 	case !exists:
-		return fmt.Errorf("%w: %s; check the name, with any namespace, and start one of its push consumers once", rocketmq.ErrNoGroup, group)
+		slog.Warn("no running broker has the consumer group, so hand-backs will wait; start its brokers, or check the name, "+
+			"with any namespace, and start one of its push consumers once", "group", group)
 	}
 	return nil
 }
@@ -93,13 +94,14 @@ func CheckGroup(ctx context.Context, cluster rocketmq.Cluster, group string) err
 // judgeSend says what a broker's refusal means for the attempt.
 func judgeSend(err error) error {
 	switch {
-	case errors.Is(err, rocketmq.ErrInvalid), errors.Is(err, rocketmq.ErrCannotHandBack), errors.Is(err, rocketmq.ErrNoGroup):
+	case errors.Is(err, rocketmq.ErrInvalid), errors.Is(err, rocketmq.ErrCannotHandBack):
 		return reprise.Permanent(err)
-	case errors.Is(err, rocketmq.ErrDenied), errors.Is(err, rocketmq.ErrNoTopic):
+	case errors.Is(err, rocketmq.ErrDenied):
 		return err
 	case errors.Is(err, rocketmq.ErrMaybeStored):
 		return Mark(err, ErrUnreachable, ErrUncertain)
 	}
-	// The rest are silence, or a broker that is busy, full or stopping.
+	// The rest are silence, a broker that is busy, full, read-only or stopping, or a topic or group that may have
+	// vanished with its brokers.
 	return Mark(err, ErrUnreachable)
 }

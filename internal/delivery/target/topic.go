@@ -3,6 +3,7 @@ package target
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/reprise-mq/reprise/internal/rocketmq"
@@ -26,8 +27,10 @@ func (t topicTarget) Deliver(ctx context.Context, d *Delivery) error {
 	if d.Message.Properties[GroupProperty] != "" && !Republished(d.Message.Route, m) {
 		m.Properties[trailProperty] = strings.TrimSpace(m.Properties[trailProperty] + " " + d.Message.Route)
 	}
-	if err := t.sender.Send(ctx, m); err != nil {
-		return judgeSend(err)
+	err := t.sender.Send(ctx, m)
+	// One message's own topic may be a wrong name, and must not hold up those for other topics.
+	if err == nil || t.topic == "" && errors.Is(err, rocketmq.ErrNoTopic) {
+		return err
 	}
-	return nil
+	return judgeSend(err)
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/reprise-mq/reprise"
@@ -41,9 +40,6 @@ type Producer struct {
 	Waits []time.Duration
 	// Keep commits a message, with why it could not be sent, to a route that Spec describes.
 	Keep func(ctx context.Context, m reprise.Message, errorText string) error
-
-	// reached holds the topics that have taken a message.
-	reached sync.Map
 }
 
 // Receipt says that a message will reach its topic.
@@ -69,7 +65,7 @@ func (p *Producer) Send(ctx context.Context, m rocketmq.Message) (Receipt, error
 		m.BornAt = time.Now()
 	}
 	err := p.tryQuickly(ctx, m)
-	if err == nil || p.refused(m.Topic, err) {
+	if err == nil || refused(m.Topic, err) {
 		return Receipt{ID: m.ID}, err
 	}
 	keeping, cancel := context.WithTimeout(context.WithoutCancel(ctx), keepTimeout)
@@ -89,10 +85,7 @@ func (p *Producer) tryQuickly(ctx context.Context, m rocketmq.Message) error {
 		limited, cancel := context.WithTimeout(ctx, cmp.Or(p.Timeout, DefaultTimeout))
 		err := p.Sender.Send(limited, m)
 		cancel()
-		if err == nil {
-			p.reached.Store(m.Topic, true)
-		}
-		if err == nil || len(waits) == 0 || p.refused(m.Topic, err) {
+		if err == nil || len(waits) == 0 || refused(m.Topic, err) {
 			return err
 		}
 		if !periodic.Sleep(ctx, waits[0]) {
@@ -101,8 +94,9 @@ func (p *Producer) tryQuickly(ctx context.Context, m rocketmq.Message) error {
 	}
 }
 
-// refused takes a missing topic for a wrong name unless it has been there: a topic also vanishes when its brokers stop.
-func (p *Producer) refused(topic string, err error) bool {
-	_, known := p.reached.Load(topic)
-	return errors.Is(err, rocketmq.ErrInvalid) || errors.Is(err, rocketmq.ErrDenied) || errors.Is(err, rocketmq.ErrNoTopic) && !known
+// refused leaves out a missing topic, because a topic also vanishes when its brokers stop. A group's retry and
+// dead-letter topics are not for producers, so there a missing one is a mistake.
+func refused(topic string, err error) bool {
+	return errors.Is(err, rocketmq.ErrInvalid) || errors.Is(err, rocketmq.ErrDenied) ||
+		errors.Is(err, rocketmq.ErrNoTopic) && rocketmq.IsGroupTopic(topic)
 }

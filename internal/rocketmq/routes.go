@@ -1,0 +1,125 @@
+package rocketmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	routeLifetime = 10 * time.Second
+	// routePatience is how long a send waits for the name servers when it has an old route to go by.
+	routePatience = 100 * time.Millisecond
+)
+
+// routes remembers which brokers take each topic's messages. It is safe for concurrent use.
+type routes struct {
+	client  *client
+	lookups singleflight.Group
+
+	mu     sync.Mutex
+	cached map[string]cachedRoute
+}
+
+type cachedRoute struct {
+	// brokers had the topic when it was last found, writable or not.
+	brokers  []Broker
+	writable []Placement
+	expires  time.Time
+}
+
+// writable returns at least one placement. It keeps using an old route while the name servers are slow or down.
+func (r *routes) writable(ctx context.Context, topic string) ([]Placement, error) {
+	cached := r.get(topic)
+	if time.Now().Before(cached.expires) {
+		return cached.writable, nil
+	}
+	refreshed := r.lookups.DoChan(topic, func() (any, error) { return r.refresh(context.WithoutCancel(ctx), topic) })
+	var patience <-chan time.Time
+	if cached.writable != nil {
+		patience = time.After(routePatience)
+	}
+	select {
+	case result := <-refreshed:
+		if cached.writable != nil && errors.Is(result.Err, ErrUnreachable) {
+			return cached.writable, nil
+		}
+		return result.Val.([]Placement), result.Err
+	case <-patience:
+		return cached.writable, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%w: no answer from a name server: %w", ErrUnreachable, ctx.Err())
+	}
+}
+
+func (r *routes) refresh(ctx context.Context, topic string) ([]Placement, error) {
+	placements, err := r.client.route(ctx, topic)
+	if errors.Is(err, ErrNoTopic) {
+		placements, err = r.forMissing(ctx, topic, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	brokers := brokersOf(placements)
+	placements = slices.DeleteFunc(placements, func(p Placement) bool { return !p.Writable || p.WriteQueues < 1 })
+	if len(placements) == 0 {
+		r.set(topic, cachedRoute{brokers: brokers})
+		return nil, fmt.Errorf("%w: topic %s is read-only on every broker", ErrReadOnly, topic)
+	}
+	r.set(topic, cachedRoute{brokers, placements, time.Now().Add(routeLifetime)})
+	return placements, nil
+}
+
+// forMissing is for a topic that the name servers do not list. It reports an outage if a broker that had the topic
+// is gone. Otherwise it returns the brokers that would create the topic, or missing if there are none.
+func (r *routes) forMissing(ctx context.Context, topic string, missing error) ([]Placement, error) {
+	if known := r.get(topic).brokers; known != nil {
+		running, err := r.client.brokers(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, had := range known {
+			if !slices.ContainsFunc(running, func(b Broker) bool { return b.Name == had.Name }) {
+				return nil, fmt.Errorf("%w: broker %s, which has topic %s, is not running", ErrUnreachable, had.Name, topic)
+			}
+		}
+	}
+	if IsGroupTopic(topic) {
+		return nil, missing
+	}
+	template, err := r.client.lookUp(ctx, autoCreateTopic)
+	if err != nil {
+		return nil, missing
+	}
+	for i := range template {
+		template[i].WriteQueues = min(template[i].WriteQueues, autoCreateQueues)
+	}
+	return template, nil
+}
+
+// expire has the next send look the topic up again.
+func (r *routes) expire(topic string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if route, ok := r.cached[topic]; ok {
+		route.expires = time.Time{}
+		r.cached[topic] = route
+	}
+}
+
+func (r *routes) get(topic string) cachedRoute {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.cached[topic]
+}
+
+func (r *routes) set(topic string, route cachedRoute) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cached[topic] = route
+}
