@@ -92,8 +92,9 @@ func serviceRoute(ctx context.Context, e *engine.Engine) (*delivery.Route, error
 // that ID twice; a Reprise route drops the second copy.
 //
 // An error means that the caller still owns the message. It comes at once for what no retry would
-// change: an invalid message, refused credentials, or a topic that does not exist. If ctx ends
-// during the quick tries, Send still takes up to 15 seconds to put the message in the ledger.
+// change: an invalid message, or refused credentials. A missing topic defers the message, because a topic also
+// vanishes with its brokers. If ctx ends during the quick tries, Send still takes up to 15 seconds to put the
+// message in the ledger.
 func (p *Producer) Send(ctx context.Context, m *primitive.Message) (Receipt, error) {
 	receipt, err := p.producer.Send(ctx, rocketmq.FromProducer(m))
 	return Receipt(receipt), err

@@ -6,9 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 )
+
+// storedFirst is the cause of a message that waits for its first delivery only because it needs a record.
+const storedFirst = "stored before its first delivery, because its keys or properties do not fit in the headers"
 
 // Batch is the messages of one claim.
 type Batch struct {
@@ -78,6 +82,10 @@ func (b *running) begin(ctx context.Context, index int, c *store.Claimed) {
 	}
 	if left, limited := route.TimeLeft(c.Policy, progressOf(c)); limited && left < 0 {
 		b.record(index, c, route.Result{Park: route.TooOld}, nil)
+		return
+	}
+	if !c.Stored() && target.NeedsRecord(b.target, &c.Message) {
+		b.record(index, c, route.Result{Cause: storedFirst}, nil)
 		return
 	}
 	var afterwards func()

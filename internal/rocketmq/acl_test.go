@@ -20,9 +20,9 @@ func (b broker) subscriber(t *testing.T, sub rocketmq.Subscription) broker {
 	brokers, err := b.Admin.Brokers(t.Context())
 	require.NoError(t, err)
 	for _, each := range brokers {
-		b.operateOn(t, each.Addr, remoting.Command{Code: createUser, Fields: remoting.Fields{"username": name},
+		b.OperateOn(t, each.Addr, remoting.Command{Code: createUser, Fields: remoting.Fields{"username": name},
 			Body: fmt.Appendf(nil, `{"username":%q,"password":%q,"userType":"Normal"}`, name, password)})
-		b.operateOn(t, each.Addr, remoting.Command{Code: createACL, Fields: remoting.Fields{"subject": "User:" + name},
+		b.OperateOn(t, each.Addr, remoting.Command{Code: createACL, Fields: remoting.Fields{"subject": "User:" + name},
 			Body: fmt.Appendf(nil, `{"subject":"User:%s","policies":[{"policyType":"Custom","entries":[
 				{"resource":"Topic:%s","actions":["Sub"],"decision":"Allow"},
 				{"resource":"Group:%s","actions":["Sub"],"decision":"Allow"}]}]}`, name, sub.Topic, sub.Group)})

@@ -2,7 +2,6 @@ package rocketmq_test
 
 import (
 	"context"
-	"fmt"
 	"testing"
 
 	"github.com/apache/rocketmq-client-go/v2/consumer"
@@ -12,7 +11,6 @@ import (
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 	"github.com/reprise-mq/reprise/test/kit/brokertest"
 	"github.com/reprise-mq/reprise/test/kit/javatest"
 )
@@ -92,9 +90,7 @@ func TestHandBackAfterABounceIsRelayed(t *testing.T) {
 	b := sharedBroker(t)
 	sub := b.Subscription(t, 1)
 	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
-	const lockQueues = 41
-	b.operate(t, remoting.Command{Code: lockQueues, Body: fmt.Appendf(nil,
-		`{"consumerGroup":%q,"clientId":"crashed","mqSet":[{"topic":%q,"brokerName":"broker-a","queueId":0}]}`, sub.Group, sub.Topic)})
+	b.LockQueue(t, sub)
 
 	sent := brokertest.Order(sub.Topic)
 	sent.Deliveries = 5

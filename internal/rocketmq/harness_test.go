@@ -34,29 +34,11 @@ func privateBroker(t *testing.T, version string, flags ...string) (broker, *stac
 	return broker{b}, stack
 }
 
-// operate makes a request that only mqadmin would, of the first broker.
-func (b broker) operate(t *testing.T, request remoting.Command) {
-	t.Helper()
-	brokers, err := b.Admin.Brokers(t.Context())
-	require.NoError(t, err)
-	b.operateOn(t, brokers[0].Addr, request)
-}
-
-func (b broker) operateOn(t *testing.T, addr string, request remoting.Command) remoting.Command {
-	t.Helper()
-	wire := remoting.NewClient(b.Cluster.AccessKey, b.Cluster.SecretKey, nil)
-	defer wire.Close()
-	response, err := wire.Call(t.Context(), addr, request)
-	require.NoError(t, err)
-	require.Zero(t, response.Code, response.Remark)
-	return response
-}
-
 // configure changes the first broker's settings while it runs.
 func (b broker) configure(t *testing.T, settings ...string) {
 	t.Helper()
 	const updateBrokerConfig = 25
-	b.operate(t, remoting.Command{Code: updateBrokerConfig, Body: []byte(strings.Join(settings, "\n"))})
+	b.Operate(t, remoting.Command{Code: updateBrokerConfig, Body: []byte(strings.Join(settings, "\n"))})
 }
 
 // reconnect gives clients that know nothing yet, as after a restart.

@@ -27,7 +27,7 @@ func TestTwoMasters(t *testing.T) {
 	b, stack := privateBroker(t, "5", "--second-master")
 	b.configure(t, "autoCreateTopicEnable=false")
 	const deleteRoute = 216
-	b.operateOn(t, stack.NameServer, remoting.Command{Code: deleteRoute, Fields: remoting.Fields{"topic": "TBW102"}})
+	b.OperateOn(t, stack.NameServer, remoting.Command{Code: deleteRoute, Fields: remoting.Fields{"topic": "TBW102"}})
 
 	t.Run("an account with only SUB consumes", func(t *testing.T) { subscriberOnly(t, b) })
 	t.Run("an orderly consumer gets hand-backs where no topic is created on demand", func(t *testing.T) { handBackToOrderly(t, b) })
@@ -61,7 +61,7 @@ func wipedPermission(t *testing.T, b broker) {
 	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
 	onBoth := func(code int) {
 		for _, name := range []string{"broker-a", "broker-b"} {
-			b.operateOn(t, b.Cluster.NameServers[0], remoting.Command{Code: code, Fields: remoting.Fields{"brokerName": name}})
+			b.OperateOn(t, b.Cluster.NameServers[0], remoting.Command{Code: code, Fields: remoting.Fields{"brokerName": name}})
 		}
 	}
 	const wipeWritePermission, addWritePermission = 205, 327
@@ -177,7 +177,6 @@ func lostMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 		_, err := b.Admin.Placements(t.Context(), sub.Topic)
 		return errors.Is(err, rocketmq.ErrNoTopic)
 	}, patience, tick)
-	assert.NoError(t, target.CheckGroup(t.Context(), b.Cluster, sub.Group), "the service must start")
 	requireOutage(t, b.reconnect(t), sub)
 	for range 2 { // with the old route, and after looking it up again
 		requireOutage(t, b, sub)

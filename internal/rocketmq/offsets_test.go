@@ -49,7 +49,7 @@ func fromLastOfEmptyTopic(t *testing.T, b broker) {
 	require.NoError(t, err)
 	const allOffsets = 43
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		assert.Contains(c, string(b.operateOn(t, brokers[0].Addr, remoting.Command{Code: allOffsets}).Body), sub.Topic+"@"+sub.Group)
+		assert.Contains(c, string(b.OperateOn(t, brokers[0].Addr, remoting.Command{Code: allOffsets}).Body), sub.Topic+"@"+sub.Group)
 	}, patience, 10*tick)
 	first.stop()
 
@@ -62,7 +62,7 @@ func fromLastOfEmptyTopic(t *testing.T, b broker) {
 func (b broker) resetOffsets(t *testing.T, sub rocketmq.Subscription, millis int64) {
 	t.Helper()
 	const resetOffset = 222
-	b.operate(t, remoting.Command{Code: resetOffset, Fields: remoting.Fields{
+	b.Operate(t, remoting.Command{Code: resetOffset, Fields: remoting.Fields{
 		"topic": sub.Topic, "group": sub.Group, "timestamp": strconv.FormatInt(millis, 10), "isForce": "true",
 	}})
 }

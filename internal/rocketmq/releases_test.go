@@ -298,7 +298,7 @@ func deletedDeadLetters(t *testing.T, b broker) {
 	dlq.await(t, 10)
 
 	const deleteTopic = 215
-	b.operate(t, remoting.Command{Code: deleteTopic, Fields: remoting.Fields{"topic": topic}})
+	b.Operate(t, remoting.Command{Code: deleteTopic, Fields: remoting.Fields{"topic": topic}})
 	fresh := brokertest.Numbered(topic, 2)
 	b.Publish(t, fresh...)
 	dlq.awaitEach(t, fresh)

@@ -68,7 +68,7 @@ func TestOtherTopicsRetriesWaitForTheirConsumer(t *testing.T) {
 	require.NoError(t, err)
 	const groupMembers = 38
 	request := remoting.Command{Code: groupMembers, Fields: remoting.Fields{"consumerGroup": orders.Group}}
-	members := b.operateOn(t, brokers[0].Addr, request)
+	members := b.OperateOn(t, brokers[0].Addr, request)
 	require.False(t, bytes.Contains(members.Body, []byte("@reprise-")), "%s", members.Body)
 
 	java.Stop()

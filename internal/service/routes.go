@@ -2,7 +2,9 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/intake/send"
 	"github.com/reprise-mq/reprise/internal/intake/source"
+	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
@@ -52,7 +55,6 @@ func (p *process) configure(ctx context.Context) error {
 	return p.engine.MarkRemovedRoutes(ctx)
 }
 
-// checkGroups refuses a hand-back to a group that the broker says it does not have.
 func (p *process) checkGroups(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, groupCheckTimeout)
 	defer cancel()
@@ -60,10 +62,24 @@ func (p *process) checkGroups(ctx context.Context) error {
 	checks.SetLimit(groupChecksAtOnce)
 	for _, r := range p.Config.Routes {
 		if r.HandBack != nil && !r.HandBack.Origin {
-			checks.Go(func() error { return inRoute(r, target.CheckGroup(ctx, p.Config.RocketMQ, r.HandBack.Group)) })
+			checks.Go(func() error { return inRoute(r, p.checkGroup(ctx, r)) })
 		}
 	}
 	return checks.Wait()
+}
+
+// checkGroup refuses a new route's hand-backs to a group that no running broker has. For a route that has run before,
+// the likelier reason is that the group's brokers are down, which is an outage.
+func (p *process) checkGroup(ctx context.Context, r config.Route) error {
+	missing := target.CheckGroup(ctx, p.Config.RocketMQ, r.HandBack.Group)
+	if !errors.Is(missing, rocketmq.ErrNoGroup) {
+		return missing
+	}
+	if _, err := p.engine.Store.Route(ctx, r.Spec.Name); errors.Is(err, store.ErrNotFound) {
+		return missing
+	}
+	slog.Warn("hand-backs will wait", "route", r.Spec.Name, "error", missing)
+	return nil
 }
 
 func (p *process) target(r config.Route) (target.Target, error) {

@@ -37,7 +37,7 @@ var guards = map[string]guard{
 	},
 	"done-mark": {
 		promise: effectOnce,
-		file:    "internal/delivery/target/handler.go",
+		file:    "internal/delivery/target/handler_tx.go",
 		old:     "d.MarkDone(",
 		new:     "func(context.Context, pgx.Tx) error { return nil }(",
 	},

@@ -217,7 +217,7 @@ func TestListsAreSearchedPagedAndChanged(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, exported[:len(exported)-20], 0o600))
 	b.click("Import")
 	b.do(chromedp.SetUploadFiles("dialog [name=file]", []string{file}))
-	b.do(chromedp.Click("dialog summary"), chromedp.Click("dialog [name=trust_bodies]"))
+	b.do(chromedp.Click("dialog summary"), chromedp.Click("dialog [name=trust_properties]"))
 	b.click("Import")
 	b.see("Added 0, already present 10, refused 1")
 	b.confirm("Close")

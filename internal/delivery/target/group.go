@@ -73,8 +73,8 @@ func (t groupTarget) Deliver(ctx context.Context, d *Delivery) error {
 	return &HandedBackAt{Broker: at.Broker, Topic: at.Topic, Queue: at.Queue, Offset: at.Offset}
 }
 
-// CheckGroup warns of a group that no running broker has. It cannot refuse one: a wrong name looks just like a
-// group whose brokers are down, and an outage must not keep Reprise from starting. It fails only on a wrong Cluster.
+// CheckGroup returns [rocketmq.ErrNoGroup] if RocketMQ says that no running broker has the group. An outage must not
+// keep Reprise from starting, so without an answer the check is left to each hand-back.
 func CheckGroup(ctx context.Context, cluster rocketmq.Cluster, group string) error {
 	admin, err := rocketmq.NewAdmin(cluster)
 	if err != nil {
@@ -85,8 +85,8 @@ func CheckGroup(ctx context.Context, cluster rocketmq.Cluster, group string) err
 	case err != nil:
 		slog.Warn("cannot check that the consumer group exists", "group", group, "error", err)
 	case !exists:
-		slog.Warn("no running broker has the consumer group, so hand-backs will wait; start its brokers, or check the name, "+
-			"with any namespace, and start one of its push consumers once", "group", group)
+		return fmt.Errorf("%w: %s; check the name, with any namespace, and start its brokers and one of its push consumers once",
+			rocketmq.ErrNoGroup, group)
 	}
 	return nil
 }

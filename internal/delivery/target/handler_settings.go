@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,8 @@ import (
 const ownRole = `set local session authorization default; set local role to default`
 
 // begin starts a handler's transaction, with the role and search path that the connection began with, whatever
-// earlier handlers have set. It runs no query in it, after which the handler could not choose an isolation level.
+// earlier handlers have set. Reprise's tables refuse changes while reprise.in_handler is on. It runs no query in
+// the transaction, after which the handler could not choose an isolation level.
 func begin(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
 	if server := conn.PgConn(); server.ParameterStatus("default_transaction_read_only") == "on" ||
 		server.ParameterStatus("in_hot_standby") == "on" {
@@ -31,7 +33,7 @@ func begin(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
 	if err != nil {
 		return nil, err
 	}
-	sql := "begin; " + ownRole + "; set local search_path = " + path
+	sql := "begin; " + ownRole + "; set local reprise.in_handler = on; set local search_path = " + path
 	if deadline, ok := ctx.Deadline(); ok {
 		// Postgres ends the transaction of a frozen process, whose locks would keep the next attempt waiting.
 		idle := max(time.Until(deadline), 0) + time.Second
@@ -44,15 +46,16 @@ func begin(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
 // work, so they run first, with its role and settings.
 func takeBack(ctx context.Context, tx pgx.Tx) error {
 	_, err := tx.Exec(ctx, `set constraints all immediate; `+ownRole+`; set local search_path to default;
-		set local statement_timeout to default; set local lock_timeout to default`)
+		set local statement_timeout to default; set local lock_timeout to default; set local reprise.in_handler = off`)
 	return err
 }
 
 // pathEntry matches one schema in a search path, quoted or not.
 var pathEntry = regexp.MustCompile(`(?:"[^"]*")+|[^,\s]+`)
 
-// handlerSearchPath is the connection's first search path without Reprise's schema, as SQL. For the role
-// "reprise", Postgres's default of "$user" is that schema.
+// handlerSearchPath is the connection's first search path, as SQL, with Reprise's schema moved to the end if it is
+// there, so that it hides none of the user's tables. For the role "reprise", Postgres's default of "$user" is that
+// schema, and so that role's own tables may be in it.
 func handlerSearchPath(ctx context.Context, conn *pgx.Conn) (string, error) {
 	const key = "reprise.search_path"
 	remembered := conn.PgConn().CustomData()
@@ -65,16 +68,19 @@ func handlerSearchPath(ctx context.Context, conn *pgx.Conn) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var kept []string
+	var first, last []string
 	for _, schema := range pathEntry.FindAllString(setting, -1) {
 		if !strings.HasPrefix(schema, `"`) {
 			schema = pgx.Identifier{strings.ToLower(schema)}.Sanitize()
 		}
-		if schema != `""` && schema != `"reprise"` && (schema != `"$user"` || role != "reprise") {
-			kept = append(kept, schema)
+		switch {
+		case schema == `"reprise"`, schema == `"$user"` && role == "reprise":
+			last = []string{`"reprise"`}
+		case schema != `""`:
+			first = append(first, schema)
 		}
 	}
-	path := cmp.Or(strings.Join(kept, ", "), `''`)
+	path := cmp.Or(strings.Join(slices.Concat(first, last), ", "), `''`)
 	remembered[key] = path
 	return path, nil
 }

@@ -113,10 +113,6 @@ func (h *txHandler) Deliver(ctx context.Context, d *Delivery) error {
 	return err
 }
 
-// misplacedTable is advice for the role "reprise", whose unqualified CREATE TABLE goes to Reprise's schema.
-const misplacedTable = `A handler does not search the schema "reprise". If your table is there, move it: ` +
-	`alter table reprise.NAME set schema public`
-
 // run calls the handler, and returns nil if it leaves a transaction that is ready for the done mark.
 func (h *txHandler) run(ctx context.Context, tx pgx.Tx, m *reprise.Message) error {
 	conn := tx.Conn().PgConn()
@@ -128,8 +124,6 @@ func (h *txHandler) run(ctx context.Context, tx pgx.Tx, m *reprise.Message) erro
 	case conn.TxStatus() == 'I':
 		// Another attempt could repeat what the handler has committed.
 		return reprise.Permanent(errors.Join(errTxEnded, err))
-	case hasSQLState(err, undefinedTable):
-		return fmt.Errorf("%w\n%s", err, misplacedTable)
 	case err != nil:
 		return err
 	case conn.IsBusy():
@@ -166,7 +160,6 @@ func (h *txHandler) postgresIsDown(ctx context.Context) bool {
 // SQLSTATE codes and classes.
 const (
 	deadlock              = "40P01"
-	undefinedTable        = "42P01"
 	insufficientResources = "53"
 	operatorIntervention  = "57"
 	shuttingDown          = "57P"

@@ -155,7 +155,7 @@ func TestHandlersThatHangDoNotUseUpThePool(t *testing.T) {
 	}
 }
 
-func TestHandlersUnqualifiedSQLNeverReachesReprisesTables(t *testing.T) {
+func TestReprisesTablesHideNoneOfTheUsers(t *testing.T) {
 	for _, path := range []string{`"$user", public`, `Reprise,public`, `"a,""b", "reprise", $user, public`} {
 		t.Run(path, func(t *testing.T) {
 			s := newShop(t, map[string]string{"search_path": path})
@@ -164,10 +164,6 @@ func TestHandlersUnqualifiedSQLNeverReachesReprisesTables(t *testing.T) {
 			require.Equal(t, " | a b", s.state())
 		})
 	}
-	t.Run("no other schema", func(t *testing.T) {
-		s := newShop(t, map[string]string{"search_path": "reprise"})
-		require.ErrorContains(t, s.run("a", `delete from messages`), "set schema public")
-	})
 }
 
 func TestHandlersTransactionHasAnIdleLimitThatEndsWithIt(t *testing.T) {

@@ -128,7 +128,7 @@ func acceptDeadLetters(ctx context.Context, in *intake.Intake, r *delivery.Route
 			f.Park, f.Error = route.Undecodable, m.Damage
 		case handedBack && m.Bounced(int(stamp.Attempt)-1):
 			f.Park, f.Error = route.Bounced, fmt.Sprintf("the broker bounced the hand-back, so no consumer in group %s saw it\n"+
-				"It does so while an orderly consumer of the group is online; %s.", group, rocketmq.UseInstead)
+				"It does so when an orderly consumer has just started or crashed. Redrive it again.", group)
 		case !handedBack && target.Republished(r.Name, m):
 			f.Park, f.Error = route.Permanent, fmt.Sprintf("a consumer in group %s failed it after this route had republished it\n"+
 				"Republishing it again would loop, so that is left to a redrive.", group)

@@ -35,15 +35,15 @@ func runEach(t *testing.T, b brokertest.Broker, tests map[string]func(*testing.T
 func TestDeadLettersOnRocketMQ5(t *testing.T) {
 	t.Parallel()
 	runEach(t, brokertest.Shared(t), map[string]func(*testing.T, brokertest.Broker){
-		"a Java dead letter is redriven to its group only":        redriveToJava,
-		"the broker's own retries count toward the schedule":      brokerRetriesCount,
-		"a bounced hand-back parks and says why":                  bounce,
-		"two groups that fail one message keep a record each":     twoGroups,
-		"identical members of a Java batch stay apart":            batchMembers,
-		"a return waits for its hand-back's outcome":              earlyReturn,
-		"a return whose record has expired is stored again":       lateReturn,
-		"a republished dead letter that fails again is parked":    republish,
-		"a missing group is refused, and parks what it was given": missingGroup,
+		"a Java dead letter is redriven to its group only":     redriveToJava,
+		"the broker's own retries count toward the schedule":   brokerRetriesCount,
+		"a bounced hand-back parks and says why":               bounce,
+		"two groups that fail one message keep a record each":  twoGroups,
+		"identical members of a Java batch stay apart":         batchMembers,
+		"a return waits for its hand-back's outcome":           earlyReturn,
+		"a return whose record has expired is stored again":    lateReturn,
+		"a republished dead letter that fails again is parked": republish,
+		"a missing group is an outage":                         missingGroup,
 	})
 }
 
@@ -110,34 +110,26 @@ func brokerRetriesCount(t *testing.T, b brokertest.Broker) {
 	require.Len(t, java.Deliveries(), 17)
 }
 
+// bounce needs queues that are locked by a consumer whom the broker cannot ask, as after an orderly one's crash.
 func bounce(t *testing.T, b brokertest.Broker) {
 	sub := b.Subscription(t, 1)
 	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.LockQueue(t, sub)
 	sender := brokertest.Connect(t, "5", b.Cluster).Sender
-	d := startDrain(t, b, only(sub.Group), route.Spec{Policy: retries(5)}, target.NewGroup(sender, sub.Group))
-	java := b.Java.StartConsumer(t, javatest.ConsumerConfig{Group: sub.Group, Topic: sub.Topic, Orderly: true})
-	d.Fail(d.route, "seen", 1)
-	d.await("parked permanent 2", deadLetterLog)
-	b.AwaitLag(t, drainOf(sub.Group), 0)
 
 	// Between two of its looks a sender misses a bounce, as this target does.
-	unnoticed := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), unnoticed.Group))
-	late := startDrain(t, b, only(unnoticed.Group), route.Spec{Policy: retries(5)}, targetFunc(func(ctx context.Context, delivery *target.Delivery) error {
-		_ = target.NewGroup(sender, unnoticed.Group).Deliver(ctx, delivery)
-		return target.ErrHandedBack
-	}))
-	b.Java.StartConsumer(t, javatest.ConsumerConfig{Group: unnoticed.Group, Topic: unnoticed.Topic, Orderly: true})
-	late.Fail(late.route, "unnoticed", 1)
-	late.await("parked bounced 2", deadLetterLog)
+	d := startDrain(t, b, only(sub.Group), route.Spec{Policy: retries(5)},
+		targetFunc(func(ctx context.Context, delivery *target.Delivery) error {
+			_ = target.NewGroup(sender, sub.Group).Deliver(ctx, delivery)
+			return target.ErrHandedBack
+		}))
+	d.Fail(d.route, "unnoticed", 1)
 
-	for _, each := range []*drain{d, late} {
-		each.await("1 failed, 2 failed", attemptLog)
-		why := enginetest.Value[string](each.Engine, `select error from seen.dead_letters`)
-		require.Contains(t, why, "orderly consumer")
-		require.Contains(t, why, "use an HTTP or Go handler")
-	}
-	require.Empty(t, java.Deliveries())
+	d.await("parked bounced 2", deadLetterLog)
+	d.await("1 failed, 2 failed", attemptLog)
+	why := enginetest.Value[string](d.Engine, `select error from seen.dead_letters`)
+	require.Contains(t, why, "orderly consumer")
+	require.Contains(t, why, "Redrive it again")
 }
 
 func twoGroups(t *testing.T, b brokertest.Broker) {
@@ -227,10 +219,10 @@ func missingGroup(t *testing.T, b brokertest.Broker) {
 	group := stacktest.Name(t, "mistyped")
 	require.ErrorIs(t, target.CheckGroup(t.Context(), b.Cluster, group), rocketmq.ErrNoGroup)
 
-	d := startDrain(t, b, only(group), route.Spec{Policy: retries(5)}, target.NewGroup(b.Sender, group))
-	d.Fail(d.route, "order", 1)
-	d.await("parked permanent 2", deadLetterLog)
-	require.Contains(t, enginetest.Value[string](d.Engine, `select error from seen.dead_letters`), "has no retry topic")
+	order := &target.Delivery{Message: &reprise.Message{Topic: "orders", Body: []byte("x")}}
+	missing := target.NewGroup(b.Sender, group).Deliver(t.Context(), order)
+	require.ErrorIs(t, missing, target.ErrUnreachable)
+	require.ErrorContains(t, missing, "has no retry topic")
 
 	nameless := &target.Delivery{Message: &reprise.Message{Topic: "orders", Properties: map[string]string{target.GroupProperty: "another"}}}
 	err := target.NewOrigin(b.Sender, only(group).Drains).Deliver(t.Context(), nameless)
