@@ -1,15 +1,14 @@
 package activities
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 
+	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/workflows"
@@ -94,9 +93,7 @@ func (p *pass) deliver(ctx context.Context, due []store.Due) error {
 	if err != nil || !mayProbe {
 		return err
 	}
-	// Probes go round the members, so that one bad message cannot keep the breaker open.
-	leastTried := slices.MinFunc(due, func(a, b store.Due) int { return cmp.Compare(a.Attempts, b.Attempts) })
-	return p.feed(ctx, []store.Due{leastTried}, asProbe)
+	return p.feed(ctx, []store.Due{delivery.NextProbe(due)}, asProbe)
 }
 
 // heartbeat tells Temporal that the activity is alive until the returned function is called.

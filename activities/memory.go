@@ -41,7 +41,7 @@ func (a *Retry) allowanceOf(routeName string) *allowance {
 // claimSize is how many messages one claim takes. A claimed message cannot be
 // parked or retried by hand, so claims run only a little ahead of deliveries.
 func claimSize(r *delivery.Route) int {
-	size := min(8*r.Concurrency, maxClaim)
+	size := min(8*r.Limit(), maxClaim)
 	if r.Rate > 0 {
 		return int(min(float64(size), 1+r.Rate))
 	}

@@ -45,6 +45,8 @@ create table reprise.ledger (
     changed_at      timestamptz not null,
     first_parked_at timestamptz,
     parked_at       timestamptz,
+    -- When the attempts of this round began to miss the target. Null if the last one reached it.
+    missed_at       timestamptz,
     -- Rises with every change. A change applies only to the version that its maker read.
     version         integer not null,
     -- Rises with every change that a person makes, and with each parking but the first.
@@ -139,6 +141,22 @@ create table reprise.hand_backs (
 );
 create index hand_backs_by_queue on reprise.hand_backs (topic, broker, queue, queue_offset);
 
+-- The messages that were dropped as duplicates. IDs rise with time.
+create table reprise.duplicates (
+    id               bigint generated always as identity primary key,
+    at               timestamptz not null default now(),
+    -- The stored message that had the key or, if there is none, when the message that had it finished.
+    original         bigint,
+    original_done_at timestamptz,
+    dedupe_key       uuid not null,
+    route            text not null,
+    message_id       text not null,
+    topic            text not null,
+    tag              text not null,
+    keys             text[] not null
+);
+create index duplicates_by_message_id on reprise.duplicates (hashtext(message_id));
+
 -- A cohort is 'gathering' while new messages may join it. The dispatcher then makes it
 -- 'starting', and 'started' once Temporal has its workflow. Only a gathering one uses retry, parked and size.
 alter table reprise.cohorts
@@ -147,7 +165,9 @@ alter table reprise.cohorts
     add column created_at timestamptz not null default now(),
     add column retry      integer not null default 0,
     add column parked     boolean not null default false,
-    add column size       integer not null default 0;
+    add column size       integer not null default 0,
+    -- A held cohort has a member that has yet to miss the target, and so makes the better probe.
+    add column untried    boolean not null default false;
 update reprise.cohorts set phase = 'started' where started;
 alter table reprise.cohorts drop column started;
 create index cohorts_gathering on reprise.cohorts (route) where phase = 'gathering';
@@ -203,6 +223,17 @@ alter table reprise.routes
     add column removed boolean not null default false;
 alter table reprise.policies add column seen_at timestamptz not null default now();
 
+-- Besides the last answer, if there was one: how many attempts were made lately, the share of those
+-- that failed, and how many calls at once the process that reported last would make.
+alter table reprise.answers
+    alter column at drop not null,
+    add column attempts          integer not null default 0,
+    add column failing           real not null default 0,
+    add column concurrency_limit integer not null default 0;
+
+-- The edit that replaced this revision gave the message a new idempotency key. Those of release 0.1.0 did not.
+alter table reprise.revisions add column new_key boolean not null default false;
+
 -- The store appends to the counts as it changes states. Counting by policy tells when one is no longer used.
 drop function reprise.count_ledger, reprise.count_dead_letters, reprise.label_dead_letter,
     reprise.record_job_results, reprise.forget_revisions cascade;
@@ -225,7 +256,8 @@ begin
         from aclexplode((select relacl from pg_class where oid = 'reprise.messages'::regclass))
     loop
         execute format('grant %s on reprise.installation, reprise.ledger, reprise.attempts, reprise.hand_backs, '
-            'reprise.claims, reprise.dedupe, reprise.dedupe_1, reprise.dedupe_2, reprise.dedupe_3 to %s',
+            'reprise.claims, reprise.duplicates, reprise.dedupe, reprise.dedupe_1, reprise.dedupe_2, '
+            'reprise.dedupe_3 to %s',
             granted.privilege_type, granted.grantee);
     end loop;
 end $$;
@@ -268,7 +300,7 @@ begin
             coalesce(w.due_at, m.received_at) as due_at,
             coalesce(w.round_at, d.redriven_at, least(m.received_at, now())) as round_at,
             least(coalesce(d.changed_at, latest.finished_at, m.received_at), now()) as changed_at,
-            coalesce(w.generation, d.generation, 1) as generation,
+            coalesce(w.generation, d.generation, 0) as generation,
             coalesce(w.attempts, d.attempts, latest.number, 0) as attempts,
             coalesce(w.retry, case latest.outcome when 'handed_back' then latest.retry end, 0) as retry,
             coalesce(w.once, d.once, false) as once,

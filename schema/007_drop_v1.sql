@@ -29,5 +29,6 @@ begin
 end $$;
 -- +goose StatementEnd
 create index messages_by_key on reprise.messages using gin (reprise.key_hashes(keys)) where keys <> '{}';
+create index duplicates_by_key on reprise.duplicates using gin (reprise.key_hashes(keys)) where keys <> '{}';
 
 analyze reprise.ledger, reprise.attempts;

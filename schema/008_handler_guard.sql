@@ -19,10 +19,10 @@ declare
     name text;
 begin
     foreach name in array array[
-        'alert_conditions', 'alert_deliveries', 'alert_webhooks', 'alerts', 'attempts', 'audit', 'cause_counts',
-        'chores', 'claims', 'cohorts', 'dedupe', 'dedupe_0', 'dedupe_1', 'dedupe_2', 'dedupe_3', 'hand_backs',
-        'installation', 'job_counts', 'job_items', 'jobs', 'ledger', 'messages', 'migrations', 'policies',
-        'revisions', 'route_counts', 'routes', 'samples', 'start_budgets', 'temporal'
+        'alert_conditions', 'alert_deliveries', 'alert_webhooks', 'alerts', 'answers', 'attempts', 'audit',
+        'cause_counts', 'chores', 'claims', 'cohorts', 'dedupe', 'dedupe_0', 'dedupe_1', 'dedupe_2', 'dedupe_3',
+        'duplicates', 'hand_backs', 'installation', 'job_counts', 'job_items', 'jobs', 'ledger', 'messages',
+        'migrations', 'policies', 'revisions', 'route_counts', 'routes', 'samples', 'start_budgets', 'temporal'
     ] loop
         execute format($sql$
             create trigger refuse_handler before insert or update or delete or truncate on reprise.%I

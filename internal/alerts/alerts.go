@@ -1,4 +1,4 @@
-// Package alerts tells people about new causes, DLQ surges, growing backlogs and open breakers.
+// Package alerts tells people about new causes, DLQ surges, failing routes, growing backlogs and open breakers.
 //
 // Alerts wait for their webhooks in Postgres and use no workflow, because the
 // one about a growing backlog must get out when Temporal or the workers are down.
@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -40,6 +41,24 @@ func Run(ctx context.Context, s *store.Store, config Config) {
 		periodic.Run(ctx, time.Hour, nil, "expire alerts", func(ctx context.Context) error { return s.ExpireAlerts(ctx, patience, alertLifetime) })
 	})
 	loops.Wait()
+}
+
+// SendTest sends an alert to each webhook at once, and stores nothing. by is who asked.
+func SendTest(ctx context.Context, config Config, by string) view.AlertTests {
+	alert := view.Alert{At: time.Now(), Kind: view.AlertTest, Summary: "This is a test alert, sent by " + by}
+	tests := view.AlertTests{Items: make([]view.WebhookTest, len(config.Webhooks))}
+	var sending sync.WaitGroup
+	for i, webhook := range config.Webhooks {
+		webhook = webhook.withDefaults()
+		tests.Items[i].Webhook = webhook.Name
+		sending.Go(func() {
+			if err := webhook.send(ctx, []view.Alert{alert}, config.ConsoleURL); err != nil {
+				tests.Items[i].Error = err.Error()
+			}
+		})
+	}
+	sending.Wait()
+	return tests
 }
 
 type monitor struct {

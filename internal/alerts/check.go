@@ -17,6 +17,8 @@ const (
 	// checksPerCauseAlert spaces a route's alerts about new causes. Those that appear in between share the next.
 	checksPerCauseAlert = 6
 	namedCauses         = 3
+	// nearlyAll is the share of a route's latest attempts whose failure is worth an alert.
+	nearlyAll = 0.85
 )
 
 // check turns one survey into findings.
@@ -48,6 +50,7 @@ func judge(config Config, survey store.Survey, causeText func(store.CauseCount) 
 	}
 	for _, r := range survey.Routes {
 		c.breaker(r)
+		c.failing(r)
 		c.backlog(r)
 		c.surge(r)
 		if len(newCauses[r.Name]) > 0 && c.now.Sub(lastCauseAlert[r.Name]) >= checksPerCauseAlert*config.Interval {
@@ -83,6 +86,16 @@ func (c *check) breaker(r store.RouteHealth) {
 	key := store.ConditionKey{Kind: view.AlertBreakerOpen, Route: r.Name}
 	if !c.config.Breaker.Disabled && r.Breaker != store.BreakerClosed && c.isNews(key) {
 		c.raise(key, r.Waiting, fmt.Sprintf("Route %s is held, with %d waiting, because its target is unreachable: %s", r.Name, r.Waiting, r.BreakerCause))
+	}
+}
+
+// failing warns while the messages still have retries. An open breaker has an alert of its own.
+func (c *check) failing(r store.RouteHealth) {
+	key := store.ConditionKey{Kind: view.AlertFailing, Route: r.Name}
+	inDanger := r.Waiting > 0 && r.Breaker == store.BreakerClosed && !r.Paused
+	if !c.config.Failing.Disabled && inDanger && r.Failing >= nearlyAll && c.isNews(key) {
+		c.raise(key, r.Waiting, fmt.Sprintf("Route %s is failing nearly every attempt, with %d waiting. "+
+			"Fix its target or pause it, before they use up their retries", r.Name, r.Waiting))
 	}
 }
 

@@ -25,6 +25,7 @@ type Config struct {
 
 	NewCause Switch `yaml:"new_cause"`
 	Breaker  Switch `yaml:"breaker"`
+	Failing  Switch `yaml:"failing"`
 	// Surge fires when a route parks Count messages within Window: by default 100 in 5 minutes.
 	Surge Threshold `yaml:"surge"`
 	// Backlog fires when at least Count messages wait on a route and their number

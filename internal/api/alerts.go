@@ -6,6 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
@@ -23,4 +24,12 @@ func (s *Server) registerAlerts() {
 			}
 			return respond(s.store.Alerts(ctx, in.Route, in.Page))
 		})
+	test := huma.Operation{OperationID: "test-alerts", Method: http.MethodPost, Path: "/alerts/test",
+		Summary: "Send a test alert to each webhook"}
+	register(s, wire.RoleOperate, test, func(ctx context.Context, _ *struct{}) (*reply[view.AlertTests], error) {
+		if len(s.options.Alerts.Webhooks) == 0 {
+			return nil, problem(http.StatusConflict, "the configuration has no webhook: add one under alerts.webhooks")
+		}
+		return respond(alerts.SendTest(ctx, s.options.Alerts, change(ctx, "").Actor), nil)
+	})
 }

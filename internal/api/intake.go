@@ -111,7 +111,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, share *entryShar
 	}
 	var receipts []intake.Receipt
 	for part := range slices.Chunk(failures, commitBatch) {
-		more, err := s.options.Engine.Intake.Accept(ctx, route, part)
+		more, err := s.options.Engine.Intake.Report(ctx, route, part)
 		if err != nil {
 			return err
 		}

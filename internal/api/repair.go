@@ -43,7 +43,9 @@ func (s *Server) registerBulk(op huma.Operation, apply func(context.Context, sto
 		if err != nil {
 			return nil, err
 		}
-		result, err := apply(ctx, f, change(ctx, in.Body.Reason))
+		by := change(ctx, in.Body.Reason)
+		by.AsOf = in.Body.AsOf
+		result, err := apply(ctx, f, by)
 		if err != nil && result.Changed > 0 {
 			failure := explain(ctx, err)
 			err = problem(failure.Status, "stopped after changing %d messages: %s", result.Changed, failure.Detail)

@@ -145,3 +145,16 @@ func TestAnEditKeepsEveryEarlierVersion(t *testing.T) {
 	require.Equal(t, largest, d.get("/v1/messages/A/body").body)
 	d.get("/v1/messages/A/body?revision=3").refused(http.StatusNotFound, "no revision 3")
 }
+
+func TestAConfirmedChangeLeavesOutWhatEnteredTheStateAfterTheCount(t *testing.T) {
+	t.Parallel()
+	d := newDLQ(t)
+	d.add(seed{id: "counted"}, seed{id: "restored-later"})
+	later := wire.BulkRequest{Filter: view.Filter{MessageID: "restored-later"}}
+	as[view.BulkResult](d.post(deadLetters+"/discard", later))
+	confirmed := wire.BulkRequest{All: true, AsOf: as[wire.Overview](d.get("/v1/overview")).Now}
+	as[view.BulkResult](d.post(deadLetters+"/restore", later))
+
+	require.Equal(t, view.BulkResult{Changed: 1}, as[view.BulkResult](d.post(deadLetters+"/discard", confirmed)))
+	require.Equal(t, []string{"restored-later"}, d.found(deadLetters, view.Filter{}))
+}

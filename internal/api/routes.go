@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -35,7 +34,12 @@ func (s *Server) registerRoutes() {
 
 func (s *Server) getOverview(ctx context.Context, _ *struct{}) (*reply[wire.Overview], error) {
 	routes, err := s.store.RouteStatuses(ctx, "")
-	return respond(wire.Overview{Routes: routes, TemporalUI: s.options.TemporalUI, TemporalNamespace: s.options.Engine.Namespace, Now: time.Now()}, err)
+	if err != nil {
+		return nil, err
+	}
+	now, err := s.store.Now(ctx)
+	return respond(wire.Overview{Routes: routes, TemporalUI: s.options.TemporalUI,
+		TemporalNamespace: s.options.Engine.Namespace, Now: now}, err)
 }
 
 func (s *Server) getHistory(ctx context.Context, in *historyInput) (*reply[view.History], error) {

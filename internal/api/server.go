@@ -20,6 +20,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
@@ -38,6 +39,8 @@ type Options struct {
 	// TemporalUI is the base URL that links to workflows start with.
 	TemporalUI string
 	Version    string
+	// Alerts has the webhooks that a test alert goes to.
+	Alerts alerts.Config
 	// Console gets every GET that is not the API's. It is served without a token, so it must hold no data.
 	Console http.Handler
 	Metrics http.Handler
@@ -86,6 +89,7 @@ func New(options Options) (*Server, error) {
 	s.registerTransfer()
 	s.registerJobs()
 	s.registerAlerts()
+	s.registerDuplicates()
 	return s, nil
 }
 

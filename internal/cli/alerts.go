@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -37,5 +40,30 @@ func (a *app) alerts() *cobra.Command {
 	}
 	a.routeFlag(cmd, &route)
 	limitFlag(cmd, &limit)
+	cmd.AddCommand(a.alertsTest())
 	return cmd
+}
+
+var webhookTestListing = listing[view.WebhookTest]{
+	headers: []string{"WEBHOOK", "RESULT"},
+	cells:   func(test view.WebhookTest) []string { return []string{test.Webhook, cmp.Or(test.Error, "delivered")} },
+}
+
+func (a *app) alertsTest() *cobra.Command {
+	return &cobra.Command{
+		Use:     "test",
+		Short:   "Send a test alert to each webhook",
+		Example: "  reprise alerts test",
+		Args:    noArgs,
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			tests, err := c.TestAlerts(ctx)
+			if err == nil {
+				err = webhookTestListing.print(a, each(tests.Items))
+			}
+			if err == nil && slices.ContainsFunc(tests.Items, func(test view.WebhookTest) bool { return test.Error != "" }) {
+				err = errors.New("a webhook did not take the alert")
+			}
+			return err
+		}),
+	}
 }

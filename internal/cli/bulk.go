@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -73,14 +74,15 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 		if err := checkIDs(ctx, c, change.list, filter, change.noun); err != nil {
 			return err
 		}
+		request := wire.BulkRequest{Filter: filter, All: s.all, Reason: s.why}
 		if !s.yes {
 			var err error
-			if filter, err = a.review(ctx, c, s, change, filter); err != nil {
+			if request.AsOf, err = a.review(ctx, c, s, change, filter); err != nil {
 				return err
 			}
 		}
 		result, err := spin(a, "Working", func() (view.BulkResult, error) {
-			return change.apply(c, ctx, wire.BulkRequest{Filter: filter, All: s.all, Reason: s.why})
+			return change.apply(c, ctx, request)
 		})
 		if ctx.Err() != nil && err != nil {
 			a.note("Some of the messages may have been changed: `reprise audit` shows how many.")
@@ -103,22 +105,19 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 	return cmd
 }
 
-// review shows the matches and asks. The filter it returns leaves out what
-// arrives while the person is reading.
-func (a *app) review(ctx context.Context, c *client.Client, s *selection, change bulkChange, filter view.Filter) (view.Filter, error) {
+// review shows the matches and asks. It returns the service's time when they were
+// counted, so that the change can leave out what arrives while the person is reading.
+func (a *app) review(ctx context.Context, c *client.Client, s *selection, change bulkChange, filter view.Filter) (time.Time, error) {
 	overview, err := c.Overview(ctx)
 	if err != nil {
-		return filter, err
-	}
-	if len(filter.IDs) == 0 && (filter.Until.IsZero() || filter.Until.After(overview.Now)) {
-		filter.Until = overview.Now
+		return time.Time{}, err
 	}
 	count, err := change.count(c, ctx, filter)
 	if err != nil || count == 0 || s.agreed(filter, count) {
-		return filter, err
+		return overview.Now, err
 	}
 	if err := change.preview(ctx, c, filter); err != nil {
-		return filter, err
+		return overview.Now, err
 	}
-	return filter, a.confirm(ctx, s.yes, fmt.Sprintf("%s %s?", change.verb, counted(count, change.noun)))
+	return overview.Now, a.confirm(ctx, s.yes, fmt.Sprintf("%s %s?", change.verb, counted(count, change.noun)))
 }

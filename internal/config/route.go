@@ -85,6 +85,7 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 	set(at.key("breaker"), func(spec *route.Spec) { spec.Breaker = route.Breaker(s.Breaker) })
 	set(at.key("dedupe").key("key"), func(spec *route.Spec) { spec.Dedupe = s.Dedupe.build(at.key("dedupe")) })
 	if http := s.Target.HTTP; http != nil {
+		r.Spec.Adaptive = true
 		set(at.key("target").key("http").key("timeout"), func(spec *route.Spec) { spec.Timeout = http.Timeout })
 	}
 	r.Spec.Policy, r.Spec.Rules = s.Retry.build(at.key("retry"))

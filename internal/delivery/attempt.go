@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -24,8 +25,11 @@ const maxError = 8 << 10
 // and if the process stops yet again, that counts as the message's failure. No other stop uses up a retry.
 func isSuspect(c *store.Claimed) bool { return c.Entry.Suspicion == store.WasRunning }
 
-// attempt calls the target. committed means that a transactional handler's success is recorded already.
+// attempt calls the target, and gives back the slot that the caller took. committed means that a
+// transactional handler's success is recorded already.
 func (r *Route) attempt(ctx context.Context, lease *Lease, c *store.Claimed) (result route.Result, committed bool) {
+	leave := sync.OnceFunc(r.leave)
+	defer leave()
 	if r.markBeginning(ctx, c) != nil || !lease.held() {
 		return route.Result{}, false
 	}
@@ -39,16 +43,26 @@ func (r *Route) attempt(ctx context.Context, lease *Lease, c *store.Claimed) (re
 		committed = true
 		return store.RecordSuccess(ctx, tx, c, time.Since(began))
 	}
-	err := r.target.Deliver(limited, &target.Delivery{Message: &c.Message, Record: c.Entry.ID, MarkDone: markDone})
+	err := r.target.Deliver(limited, &target.Delivery{Message: &c.Message, Record: c.Entry.ID, Key: c.Key, MarkDone: markDone})
 	took := time.Since(began)
 	if errors.Is(err, target.ErrNotAttempted) {
 		slog.Warn("attempt put off", "route", r.Name, "error", cause.Of(err.Error(), &c.Message))
 		return route.Result{}, false
 	}
-	if took >= r.Timeout && errors.Is(err, context.DeadlineExceeded) {
+	if took >= r.Timeout && errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, target.ErrDown) {
 		err = target.Mark(fmt.Errorf("timed out after %s", duration.Format(r.Timeout)), target.ErrUnreachable, target.ErrUncertain)
 	}
-	result = r.judge(ctx, &c.Message, err)
+	result = r.resultOf(&c.Message, err)
+	if result.Missed {
+		m := miss{c.Message.IdempotencyKey, kindOf(err), c.MissedSince}
+		verdict := r.sawMiss(ctx, began, m, result.Cause, err)
+		leave()
+		if excused, pause := r.excuses(m, verdict); excused && result.Outcome == route.Failed {
+			result.Outcome, result.RetryAfter = route.Held, max(result.RetryAfter, pause)
+		}
+	} else {
+		r.sawAnswer(ctx, began, !result.Finished())
+	}
 	result.Duration = took
 	r.pipeline.metrics.Attempts.WithLabelValues(r.Name, string(result.Outcome)).Inc()
 	r.pipeline.metrics.AttemptSeconds.WithLabelValues(r.Name).Observe(took.Seconds())
@@ -80,11 +94,8 @@ func (r *Route) interrupted() route.Result {
 	return result
 }
 
-// judge turns a target's answer into a result, and shows it to the breaker.
-func (r *Route) judge(ctx context.Context, m *reprise.Message, err error) route.Result {
-	if !errors.Is(err, target.ErrUnreachable) {
-		r.sawAnswer(ctx)
-	}
+// resultOf turns a target's answer into a result.
+func (r *Route) resultOf(m *reprise.Message, err error) route.Result {
 	switch {
 	case err == nil:
 		return route.Result{Outcome: route.Succeeded}
@@ -97,13 +108,11 @@ func (r *Route) judge(ctx context.Context, m *reprise.Message, err error) route.
 	}
 	result := Failure(m, err.Error())
 	result.Heed(err)
-	if errors.Is(err, target.ErrUnreachable) && r.sawUnreachable(ctx, m.IdempotencyKey, result.Cause) {
-		result.Outcome = route.Held
-	}
 	if r.UnsafeToRepeat && errors.Is(err, target.ErrUncertain) {
 		result = Failure(m, "outcome unknown: "+err.Error())
 		result.Outcome, result.Park = route.Unknown, route.OutcomeUnknown
 	}
+	result.Missed = errors.Is(err, target.ErrUnreachable)
 	return result
 }
 

@@ -97,13 +97,12 @@ func (b *running) begin(ctx context.Context, index int, c *store.Claimed) {
 		}
 		afterwards = func() { b.pipeline.alone.Release(1) }
 	}
-	if !b.enter(ctx, b.Probe) {
+	if !b.enter(ctx, b.Probe || !c.Stored() && b.claimProbe(ctx)) {
 		b.record(index, c, route.Result{}, afterwards)
 		return
 	}
 	go func() {
 		result, committed := b.attempt(context.WithoutCancel(ctx), b.Batch.Lease, c)
-		b.leave()
 		if committed {
 			b.end(index, c, true, afterwards)
 		} else {

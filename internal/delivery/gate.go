@@ -1,74 +1,92 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/reprise-mq/reprise/internal/delivery/limit"
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
 const (
-	// outageWindow is how long an unreachable message counts toward opening the breaker.
-	outageWindow = 5 * time.Minute
 	// After an outage a process starts at rampStart attempts a second and doubles every rampDoubling, for rampLength.
 	rampStart    = 10
 	rampDoubling = 1500 * time.Millisecond
 	rampLength   = 15 * time.Second
 	stateTimeout = 5 * time.Second
+	// restCheck is how soon a caller that waits out a Retry-After notices a pause or a stop.
+	restCheck = 200 * time.Millisecond
 )
 
 // Gate admits a route's attempts. Its limits are this process's own; the pause
-// and the breaker are shared through Postgres.
+// and the breaker are shared through Postgres. observe.go has what it learns from the attempts.
 type Gate struct {
 	spec  route.Spec
 	store *store.Store
-	slots chan struct{}
+	slots *slots
 	// pacing lets one caller at a time reserve from limiter, so that a rising ramp takes effect at once.
 	pacing  sync.Mutex
 	limiter *rate.Limiter
 	state   atomic.Pointer[store.RouteState]
 	// closed is set once this process has stopped or replaced the route.
 	closed atomic.Bool
+	// probeDue saves asking Postgres for the turn to probe, when that was not free a moment ago.
+	probeDue atomic.Bool
+	// restUntil, if set, is when the target wants its next call.
+	restUntil atomic.Pointer[time.Time]
 
-	mu sync.Mutex
-	// unreached holds the messages that found the target unreachable since it last answered.
-	unreached map[string]time.Time
-	// answeredAt is the latest answer that other processes have yet to be told of, or zero.
-	answeredAt time.Time
+	mu       sync.Mutex
+	evidence *evidence
+	// refusals counts the throttled calls since the last answer.
+	refusals int
+	// news, if not nil, is closed at the next answer or change of the breaker.
+	news chan struct{}
+	// report is what other processes have yet to be told.
+	report store.Report
 }
 
 func newGate(spec route.Spec, s *store.Store) *Gate {
-	g := &Gate{spec: spec, store: s, slots: make(chan struct{}, spec.Concurrency), limiter: rate.NewLimiter(rate.Inf, 1), unreached: map[string]time.Time{}}
+	g := &Gate{spec: spec, store: s, slots: newSlots(spec), limiter: rate.NewLimiter(rate.Inf, 1),
+		evidence: newEvidence(spec.Breaker)}
 	g.Sync(store.RouteState{Breaker: store.BreakerClosed})
 	return g
 }
 
 // Sync takes in the route's shared state. Call it several times a second.
 func (g *Gate) Sync(state store.RouteState) {
-	if before := g.state.Swap(&state); before != nil && !before.BreakerChangedAt.Equal(state.BreakerChangedAt) {
+	now, before := time.Now(), g.state.Swap(&state)
+	g.probeDue.Store(state.ProbeDue)
+	g.mu.Lock()
+	if before != nil && !before.BreakerChangedAt.Equal(state.BreakerChangedAt) {
 		slog.Info("breaker changed", "route", g.spec.Name, "state", state.Breaker, "cause", state.BreakerCause)
-		g.forgetUnreached(0)
+		g.evidence.forgetBefore(now)
+		g.announce()
 	}
 	// A worker sees only retries. Without the first deliveries' answers, a few bad messages would look like an outage.
-	g.forgetUnreached(state.Silence)
-	limit := float64(rate.Inf)
+	g.evidence.answered(state.AnsweredAt)
+	g.mu.Unlock()
+	g.slots.adapt(func(l *limit.Limit, busy int) { l.Tick(now, busy) })
+
+	perSecond := float64(rate.Inf)
 	if g.spec.Rate > 0 {
-		limit = g.spec.Rate
+		perSecond = g.spec.Rate
 	}
 	if !state.BreakerChangedAt.IsZero() && state.BreakerAge < rampLength {
-		limit = min(limit, rampStart*math.Exp2(float64(state.BreakerAge)/float64(rampDoubling)))
+		perSecond = min(perSecond, rampStart*math.Exp2(float64(state.BreakerAge)/float64(rampDoubling)))
 	}
-	g.limiter.SetLimit(rate.Limit(limit))
+	g.limiter.SetLimit(rate.Limit(perSecond))
 	// A small burst makes up for the coarseness of sleeping.
-	g.limiter.SetBurst(int(min(1+limit/50, 1000)))
+	g.limiter.SetBurst(int(min(1+perSecond/50, 1000)))
 }
 
 // Hold says why the route's attempts must wait, or is empty if they need not.
@@ -82,19 +100,40 @@ func (g *Gate) Hold() string {
 	return ""
 }
 
+// Limit is how many calls this process now makes at once, at most.
+func (g *Gate) Limit() int { return g.slots.size() }
+
+// NextProbe picks the member to send through an open breaker. The newest that has yet to miss the target is the
+// likeliest to be sound. Failing that, probes go round, so that one bad message cannot keep the breaker open.
+func NextProbe(due []store.Due) store.Due {
+	for _, member := range slices.Backward(due) {
+		if !member.Missed {
+			return member
+		}
+	}
+	return slices.MinFunc(due, func(a, b store.Due) int { return cmp.Compare(a.Attempts, b.Attempts) })
+}
+
+// claimProbe reports whether a first delivery may go through the open breaker. So it closes while no worker runs.
+func (g *Gate) claimProbe(ctx context.Context) bool {
+	if !g.probeDue.Load() || !g.probeDue.Swap(false) {
+		return false
+	}
+	claimed, err := g.store.ClaimProbe(ctx, g.spec.Name)
+	return claimed && err == nil
+}
+
 // enter takes a slot, which leave gives back.
 func (g *Gate) enter(ctx context.Context, probe bool) bool {
 	allowed := func() bool { return ctx.Err() == nil && !g.closed.Load() && (probe || g.Hold() == "") }
-	if !allowed() {
-		return false
-	}
-	select {
-	case g.slots <- struct{}{}:
-	case <-ctx.Done():
+	if !allowed() || !g.slots.take(ctx) {
 		return false
 	}
 	g.pacing.Lock()
 	defer g.pacing.Unlock()
+	for g.restLeft() > 0 && allowed() {
+		periodic.Sleep(ctx, min(g.restLeft(), restCheck))
+	}
 	if !allowed() || g.limiter.Wait(ctx) != nil {
 		g.leave()
 		return false
@@ -102,60 +141,11 @@ func (g *Gate) enter(ctx context.Context, probe bool) bool {
 	return true
 }
 
-func (g *Gate) leave() { <-g.slots }
+func (g *Gate) leave() { g.slots.free() }
 
-// forgetUnreached forgets the messages that found the target unreachable longer ago than age.
-func (g *Gate) forgetUnreached(age time.Duration) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	maps.DeleteFunc(g.unreached, func(_ string, at time.Time) bool { return time.Since(at) >= age })
-}
-
-// TakeAnswer returns when the target last answered, if it has since the previous call.
-func (g *Gate) TakeAnswer() (at time.Time, answered bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	at, g.answeredAt = g.answeredAt, time.Time{}
-	return at, !at.IsZero()
-}
-
-// sawAnswer notes that the target answered, even if with a refusal.
-func (g *Gate) sawAnswer(ctx context.Context) {
-	g.mu.Lock()
-	clear(g.unreached)
-	g.answeredAt = time.Now()
-	g.mu.Unlock()
-	if g.state.Load().Breaker != store.BreakerClosed {
-		g.share(ctx, func(ctx context.Context) (store.RouteState, error) { return g.store.CloseBreaker(ctx, g.spec.Name) })
+func (g *Gate) restLeft() time.Duration {
+	if until := g.restUntil.Load(); until != nil {
+		return time.Until(*until)
 	}
-}
-
-// sawUnreachable notes that one message could not reach the target, and reports whether that is part of an outage.
-func (g *Gate) sawUnreachable(ctx context.Context, message, cause string) bool {
-	if g.spec.Breaker.Disabled {
-		return false
-	}
-	if g.state.Load().Breaker == store.BreakerClosed && g.addUnreached(message) >= g.spec.Breaker.Threshold {
-		g.share(ctx, func(ctx context.Context) (store.RouteState, error) {
-			return g.store.OpenBreaker(ctx, g.spec.Name, cause)
-		})
-	}
-	return g.state.Load().Breaker == store.BreakerOpen
-}
-
-func (g *Gate) addUnreached(message string) int {
-	g.forgetUnreached(outageWindow)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.unreached[message] = time.Now()
-	return len(g.unreached)
-}
-
-// share changes the breaker for every process. If that fails, the next attempt tries again.
-func (g *Gate) share(ctx context.Context, change func(context.Context) (store.RouteState, error)) {
-	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
-	defer cancel()
-	if state, err := change(ctx); err == nil {
-		g.Sync(state)
-	}
+	return 0
 }

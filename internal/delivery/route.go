@@ -62,6 +62,9 @@ func (p *Pipeline) NewRoute(spec route.Spec, policyIDs map[string]int32, to targ
 // Delivers reports whether this process has the route's target.
 func (r *Route) Delivers() bool { return r.target != nil }
 
+// HandsBack reports whether this process hands the route's messages back to a consumer group.
+func (r *Route) HandsBack() bool { return target.HandsBack(r.target) }
+
 // Busy reports whether an attempt is under way, or has yet to be recorded.
 func (r *Route) Busy() bool { return r.batches.Load() > 0 }
 

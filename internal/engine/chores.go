@@ -75,7 +75,7 @@ func (e *Engine) Expire(ctx context.Context) error {
 		e.Store.SuggestRetention(ctx, defaultRetention),
 		e.Store.ExpireDedupe(ctx),
 		e.Store.ExpireHistory(ctx),
-		e.Store.ExpireAudit(ctx),
+		e.Store.ExpireTrails(ctx),
 		e.Store.ExpireRoutes(ctx, unusedRouteLifetime),
 		e.Jobs.Expire(ctx),
 	)

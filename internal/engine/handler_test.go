@@ -60,7 +60,7 @@ func TestAMessageThatDoesNotFitInTheHeadersHasARecordAtItsFirstDelivery(t *testi
 
 	require.NoError(t, f.Intake.Deliver(t.Context(), payments, []intake.Arrival{long}))
 
-	enginetest.Await(f.Engine, "1 succeeded", `select coalesce(string_agg(attempt || ' ' || outcome, ', '), '') from seen.attempts`)
+	enginetest.Await(f.Engine, "1 succeeded", `select coalesce(string_agg(number || ' ' || outcome, ', '), '') from seen.attempts`)
 	require.Equal(t, "1", <-records)
 	require.Empty(t, records)
 }

@@ -174,13 +174,16 @@ func (e *Engine) syncRoutes(ctx context.Context) {
 				r.Sync(state)
 			}
 		}
-		answers := map[string]time.Time{}
+		var reports []store.Report
 		for _, s := range own {
-			if at, answered := s.route.TakeAnswer(); answered {
-				answers[s.route.Name] = at
+			if report, saw := s.route.TakeReport(); saw {
+				reports = append(reports, report)
+			}
+			if s.route.Delivers() {
+				e.Metrics.ConcurrencyLimit.WithLabelValues(s.route.Name).Set(float64(s.route.Limit()))
 			}
 		}
-		return errors.Join(err, e.Store.ShareAnswers(ctx, answers))
+		return errors.Join(err, e.Store.ShareReports(ctx, reports))
 	})
 }
 

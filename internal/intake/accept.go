@@ -43,14 +43,20 @@ type Receipt struct {
 // Accept commits failures to the ledger or the DLQ, and returns a receipt for
 // each. After an error some may have been stored; accepting them again is safe.
 func (in *Intake) Accept(ctx context.Context, r *delivery.Route, failures []Failure) ([]Receipt, error) {
+	candidates := make([]*candidate, len(failures))
+	for i, f := range failures {
+		// Its last delivery is recorded as the attempt that Reprise would have made.
+		candidates[i] = newCandidate(r, Arrival{f.Message, f.Member, max(f.Deliveries, 1) - 1, f.Scope})
+	}
+	if err := in.useFormerKeys(ctx, candidates); err != nil {
+		return nil, err
+	}
 	receipts := make([]Receipt, len(failures))
 	admissions := make([]admission, len(failures))
 	for i, f := range failures {
-		// Its last delivery is recorded as the attempt that Reprise would have made.
-		c := newCandidate(r, Arrival{f.Message, f.Member, max(f.Deliveries, 1) - 1, f.Scope})
 		result := delivery.Failure(&f.Message, f.Error)
 		result.Park = f.Park
-		admissions[i] = admission{delivery.Conclude(&c.Claimed, result), c, &receipts[i]}
+		admissions[i] = admission{delivery.Conclude(&candidates[i].Claimed, result), candidates[i], &receipts[i]}
 	}
 	if err := in.admit(ctx, r, admissions); err != nil {
 		return nil, err
@@ -76,6 +82,7 @@ func (in *Intake) admit(ctx context.Context, r *delivery.Route, admissions []adm
 			return nil, err
 		}
 		stored := 0
+		var duplicates []*candidate
 		for i, a := range asked {
 			switch state := answers[i].State; {
 			case state == store.KeyWon:
@@ -88,14 +95,14 @@ func (in *Intake) admit(ctx context.Context, r *delivery.Route, admissions []adm
 				again = append(again, a.asConflict(r, a.receipt))
 			default:
 				a.receipt.Status = Duplicate
-				in.metrics.Duplicates.WithLabelValues(r.Name).Inc()
+				duplicates = append(duplicates, a.candidate)
 			}
 		}
 		if stored > 0 {
 			in.metrics.Accepted.WithLabelValues(r.Name).Add(float64(stored))
 			in.stored()
 		}
-		return again, nil
+		return again, in.drop(ctx, r, duplicates)
 	})
 }
 

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -29,6 +30,9 @@ func (in *Intake) Deliver(ctx context.Context, r *delivery.Route, arrivals []Arr
 	for i, a := range arrivals {
 		candidates[i] = newCandidate(r, a)
 	}
+	if err := in.useFormerKeys(ctx, candidates); err != nil {
+		return err
+	}
 	return untilSettled(ctx, candidates, func(open []*candidate) ([]*candidate, error) { return in.deliverOnce(ctx, r, open) })
 }
 
@@ -52,9 +56,9 @@ func (in *Intake) deliverOnce(ctx context.Context, r *delivery.Route, candidates
 	}
 
 	var (
-		won, open []*candidate
-		claimed   []*store.Claimed
-		conflicts []admission
+		won, open, duplicates []*candidate
+		claimed               []*store.Claimed
+		conflicts             []admission
 	)
 	for i, c := range candidates {
 		switch answer := answers[i]; {
@@ -68,14 +72,14 @@ func (in *Intake) deliverOnce(ctx context.Context, r *delivery.Route, candidates
 		case isConflict(r, answer.State):
 			conflicts = append(conflicts, c.asConflict(r, &Receipt{}))
 		default:
-			in.metrics.Duplicates.WithLabelValues(r.Name).Inc()
+			duplicates = append(duplicates, c)
 		}
 	}
 	settled := make([]bool, len(won))
 	ended := r.Deliver(ctx, delivery.Batch{Lease: lease, Messages: claimed,
 		Ended: func(i int, _ *store.Claimed, ok bool) { settled[i] = ok }})
 	delivering()
-	err = in.admit(ctx, r, conflicts)
+	err = errors.Join(in.admit(ctx, r, conflicts), in.drop(recording, r, duplicates))
 	select {
 	case <-ended:
 	case <-recording.Done():

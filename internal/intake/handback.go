@@ -33,7 +33,7 @@ func (in *Intake) Return(ctx context.Context, r *delivery.Route, returns []Retur
 		}
 		for i, back := range returns {
 			switch states[i] {
-			case store.ReturnApplied:
+			case store.ReturnWaiting, store.ReturnParked:
 				in.stored()
 			case store.ReturnEarly:
 				early = append(early, back)

@@ -21,6 +21,7 @@ import (
 
 // Intake is safe for concurrent use. Concurrent calls share their commits.
 type Intake struct {
+	store   *store.Store
 	metrics *metrics.Metrics
 	// stored tells the dispatcher that there are new rows.
 	stored func()
@@ -28,6 +29,8 @@ type Intake struct {
 	admissions *batch.Group[store.Outcome, store.Admission]
 	claims     *batch.Group[store.KeyClaim, store.KeyAnswer]
 	returns    *batch.Group[store.Return, store.ReturnState]
+	formerKeys *batch.Group[store.FormerKey, bool]
+	drops      *batch.Group[store.Dropped, struct{}]
 	// claimers holds a semaphore for each route; see awaitClaimer.
 	claimers sync.Map
 }
@@ -38,10 +41,12 @@ func New(ctx context.Context, s *store.Store, m *metrics.Metrics, stored func())
 		return s.RecordReturns(ctx, returns, route.Decide)
 	}
 	return &Intake{
-		metrics: m, stored: stored,
+		store: s, metrics: m, stored: stored,
 		admissions: batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 3}, s.Admit),
 		claims:     batch.New(ctx, batch.Options{MaxItems: 500, Flushers: 2}, s.ClaimKeys),
 		returns:    batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 1}, recordReturns),
+		formerKeys: batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 2}, s.FormerKeysHold),
+		drops:      batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 2}, s.RecordDuplicates),
 	}
 }
 
@@ -60,8 +65,8 @@ type Arrival struct {
 // candidate is a message that has yet to get past the dedupe guard.
 type candidate struct {
 	store.Claimed
-	// own is its default key, which covers its body.
-	own uuid.UUID
+	// own is its default key, which covers its body. former is as in route.Identity.
+	own, former uuid.UUID
 }
 
 // newCandidate gives an arrival its identity and its policy on a route, ready for its next delivery.
@@ -74,7 +79,7 @@ func newCandidate(r *delivery.Route, a Arrival) *candidate {
 	a.Message.Route, a.Message.Attempt, a.Message.IdempotencyKey = r.Name, a.Deliveries+1, identity.Key.String()
 	name, policy := r.PolicyFor(&a.Message)
 	standing := store.Standing{Route: r.Name, Policy: r.PolicyIDs[name], Attempts: int32(a.Deliveries), Retry: int32(a.Deliveries)}
-	return &candidate{own: identity.Own, Claimed: store.Claimed{
+	return &candidate{own: identity.Own, former: identity.Former, Claimed: store.Claimed{
 		Message: a.Message, Key: identity.Key, Content: identity.Content, Policy: policy, Entry: store.Entry{Standing: standing},
 	}}
 }

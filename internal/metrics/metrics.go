@@ -20,6 +20,8 @@ type Metrics struct {
 	Duplicates     *prometheus.CounterVec
 	Accepted       *prometheus.CounterVec
 	WorkflowStarts *prometheus.CounterVec
+
+	ConcurrencyLimit *prometheus.GaugeVec
 }
 
 // New registers every series on a registry of its own.
@@ -40,6 +42,8 @@ func New() *Metrics {
 		Duplicates:     counter("reprise_duplicates_total", "Messages that the dedupe guard suppressed."),
 		Accepted:       counter("reprise_accepted_total", "Failed messages committed to Postgres."),
 		WorkflowStarts: counter("reprise_workflow_starts_total", "Retry workflows started."),
+		ConcurrencyLimit: with.NewGaugeVec(prometheus.GaugeOpts{Name: "reprise_concurrency_limit",
+			Help: "How many calls this process now makes to the target at once, at most."}, []string{"route"}),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/reprise-mq/reprise/internal/delivery/limit"
 	"github.com/reprise-mq/reprise/internal/redrive/pace"
 	"github.com/reprise-mq/reprise/internal/store"
 )
@@ -121,6 +122,10 @@ func (j *job) lookAround(ctx context.Context) (pace.Surroundings, error) {
 	for _, r := range routes {
 		spec := r.Spec.WithDefaults()
 		capacity := int64(spec.Concurrency)
+		if spec.Adaptive {
+			// Its ceiling says little of what it takes. The job's window also follows its speed.
+			capacity = min(capacity, limit.Ordinary)
+		}
 		if spec.Rate > 0 {
 			capacity = int64(min(float64(capacity), math.Ceil(spec.Rate)))
 		}

@@ -53,8 +53,10 @@ func (d Dedupe) businessKey(m *reprise.Message) string {
 // Identity is what the guard knows a message by. The hashes are stored, so the
 // way they are computed is frozen.
 type Identity struct {
-	// Key is the business key if the message has one, and otherwise Own.
+	// Key is the business key, with the topic and the tag, if the message has one. Otherwise it is Own.
 	Key uuid.UUID
+	// Former is the business key as format version 1 stored it, without the topic and the tag, or zero.
+	Former uuid.UUID
 	// Own is the default key: route, topic, message ID and content.
 	Own uuid.UUID
 	// Content tells a duplicate from a conflict under one business key.
@@ -69,7 +71,7 @@ func (s *Spec) Identify(m *reprise.Message, member string) Identity {
 	id.Own = hash(append([]string{"own", s.Name, m.Topic, m.ID, member, string(body[:]), m.Tag}, m.Keys...)...)
 	id.Key = id.Own
 	if key := s.Dedupe.businessKey(m); key != "" {
-		id.Key = hash("business", s.Name, key)
+		id.Key, id.Former = hash("business", s.Name, key, m.Topic, m.Tag), hash("business", s.Name, key)
 	}
 	return id
 }
@@ -87,8 +89,12 @@ func hash(parts ...string) uuid.UUID {
 // Within keeps the identity apart from the same one in another scope, such as
 // another consumer group. The empty scope changes nothing.
 func (id Identity) Within(scope string) Identity {
-	if scope != "" {
-		id.Key, id.Own = uuid.NewSHA1(id.Key, []byte(scope)), uuid.NewSHA1(id.Own, []byte(scope))
+	if scope == "" {
+		return id
+	}
+	id.Key, id.Own = uuid.NewSHA1(id.Key, []byte(scope)), uuid.NewSHA1(id.Own, []byte(scope))
+	if id.Former != uuid.Nil {
+		id.Former = uuid.NewSHA1(id.Former, []byte(scope))
 	}
 	return id
 }

@@ -57,7 +57,8 @@ func TestDedupeKeysAreFrozen(t *testing.T) {
 	spec := route.Spec{Name: "orders", Dedupe: route.Dedupe{Key: "property:payment"}}
 	id := spec.Identify(&reprise.Message{ID: "m", Topic: "t", Tag: "paid", Keys: []string{"k"}, Body: []byte("b"), Properties: map[string]string{"payment": "7"}}, "")
 	require.Equal(t, "a9528094-f941-6aee-6a5a-8c7cce74d3d3 83e36d61-37e2-47b7-0c75-bc3c60e3880b 3e23e816-0039-594a-3389-4f6564e1b134",
-		id.Key.String()+" "+id.Own.String()+" "+id.Content.String())
+		id.Former.String()+" "+id.Own.String()+" "+id.Content.String())
+	require.Equal(t, "a942dc48-80fa-e63e-e53f-bd50b00cf5d2", id.Key.String())
 }
 
 func TestBusinessKeys(t *testing.T) {
@@ -70,6 +71,8 @@ func TestBusinessKeys(t *testing.T) {
 
 	require.True(t, same("keys", reprise.Message{Keys: []string{"x", "y"}}, reprise.Message{Keys: []string{"y", "x"}}))
 	require.True(t, same("json:order.id", body(`{"order":{"id":7}}`), body(`{"order":{"id":"7"},"more":1}`)))
+	require.False(t, same("keys", reprise.Message{Keys: []string{"x"}, Tag: "paid"}, reprise.Message{Keys: []string{"x"}}))
+	require.False(t, same("keys", reprise.Message{Keys: []string{"x"}, Topic: "paid"}, reprise.Message{Keys: []string{"x"}}))
 	require.False(t, same("json:id", body(`{"id":9007199254740992}`), body(`{"id":9007199254740993}`)))
 	for _, lacking := range []string{`{}`, `{"id":null}`, `{"id":""}`, `not json`} {
 		require.False(t, same("json:id", body(lacking), body(lacking)), lacking)

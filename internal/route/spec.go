@@ -37,6 +37,8 @@ type Spec struct {
 	// Concurrency and Rate (attempts a second; 0 is no limit) apply per process.
 	Concurrency int     `json:"concurrency"`
 	Rate        float64 `json:"rate"`
+	// Adaptive makes Concurrency a ceiling, below which the route finds what its target takes.
+	Adaptive bool `json:"adaptive,omitempty"`
 	// Lease is how long a dead process keeps its messages from being attempted elsewhere.
 	Lease time.Duration `json:"lease"`
 	// ParkedWait is how long a workflow waits for signals after parking.
@@ -64,6 +66,9 @@ type Breaker struct {
 // WithDefaults fills in every zero setting that has a default.
 func (s Spec) WithDefaults() Spec {
 	s.Timeout = cmp.Or(s.Timeout, 10*time.Second)
+	if s.Adaptive {
+		s.Concurrency = cmp.Or(s.Concurrency, 512)
+	}
 	s.Concurrency = cmp.Or(s.Concurrency, 64)
 	s.Lease = cmp.Or(s.Lease, 15*time.Second)
 	s.ParkedWait = cmp.Or(s.ParkedWait, 72*time.Hour)

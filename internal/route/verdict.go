@@ -64,6 +64,8 @@ type Result struct {
 	// Park, if set, rules out further retries.
 	Park       Reason
 	RetryAfter time.Duration
+	// Missed means that the target did not take the call.
+	Missed bool
 	// StoredAt is where a hand-back went, if that is known.
 	StoredAt Place
 }

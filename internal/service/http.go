@@ -31,6 +31,7 @@ func (p *process) listen() (net.Listener, error) {
 		Console:    console.Handler(),
 		TemporalUI: p.Config.TemporalUI,
 		Version:    p.Version,
+		Alerts:     p.Config.Alerts,
 		Metrics:    promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		HealthOnly: !p.Role.bridges(),
 	}

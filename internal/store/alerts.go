@@ -33,6 +33,8 @@ type RouteHealth struct {
 	BreakerCause string
 	// Waiting leaves out redrives, and Surge, the messages parked within the window, leaves out redrives and imports.
 	Waiting, Surge int64
+	// Failing is the share of the latest attempts that failed, or 0 while there have been fewer than RecentAttempts.
+	Failing float64
 }
 
 // CauseCount is how many of a route's parked messages have a cause.
@@ -78,11 +80,12 @@ func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webh
 		}
 		read.Queue(`select name, paused, breaker, breaker_cause, coalesce(waiting, 0), (
 				select count(*) from reprise.ledger l where l.route = r.name and l.state = 'parked'
-					and `+listedAt+` > now() - $1::interval and l.first_parked_at > now() - $1::interval and l.reason <> 'imported')
+					and `+listedAt+` > now() - $1::interval and l.first_parked_at > now() - $1::interval and l.reason <> 'imported'),
+				coalesce((select failing from reprise.answers where route = r.name and attempts >= $2), 0)
 			from reprise.routes r left join (
 				select route as name, sum(n)::bigint as waiting from reprise.route_counts where state = 'waiting' group by route
 			) counts using (name)
-			order by name`, surgeWindow).Query(into(&survey.Routes, pgx.RowToStructByPos[RouteHealth]))
+			order by name`, surgeWindow, RecentAttempts).Query(into(&survey.Routes, pgx.RowToStructByPos[RouteHealth]))
 		read.Queue(`select route, cause_id, sum(n)::bigint from reprise.cause_counts group by 1, 2 having sum(n) > 0 order by 3 desc, 2`).
 			Query(into(&survey.Causes, pgx.RowToStructByPos[CauseCount]))
 		read.Queue(`select kind, route, cause_id, alert, baseline, since, gone_at from reprise.alert_conditions`).

@@ -28,6 +28,9 @@ func apply(ctx context.Context, tx pgx.Tx, moves []*move) ([]*move, error) {
 	}
 	moves = slices.Clone(moves)
 	slices.SortFunc(moves, func(a, b *move) int { return cmp.Compare(a.id(), b.id()) })
+	if err := boundCauses(ctx, tx, moves); err != nil {
+		return nil, err
+	}
 	if err := gather(ctx, tx, only(moves, func(m *move) bool { return m.needsCohort })); err != nil {
 		return nil, err
 	}
@@ -92,6 +95,7 @@ const updateEntries = `
 		undecodable = $18, cause = $19, reason = $20, note = $21, cause_id = coalesce($22, cause_id),
 		size = case when $23 = 'edit' then $25 else size end,
 		due_at = coalesce(now() + ($3::interval[])[width_bucket(id, $1::bigint[])], due_at),
+		missed_at = case when $26 then coalesce(missed_at, now()) end,
 		round_at = case when $23 = 'redrive' then now() else round_at end,
 		changed_at = case when state = $5 then changed_at else now() end,
 		first_parked_at = coalesce(first_parked_at, case when $20 <> '' then now() end),
@@ -153,7 +157,7 @@ func queueWrite(batch *pgx.Batch, moves []*move) {
 		to.State, to.Generation, to.Route, to.Policy, orNull(to.Cohort), orNull(to.Job),
 		to.WorkflowID, to.Attempts, to.Retry, to.Redrives, to.Suspicion, to.Once, to.Started,
 		to.Undecodable, to.Cause, to.Reason, storable(first.note), to.parkedCauseID(),
-		first.event, first.addLastError, first.from.Size).Query(markApplied)
+		first.event, first.addLastError, first.from.Size, to.Missed).Query(markApplied)
 }
 
 // parkedCauseID is nil unless the message is parked.
@@ -179,7 +183,8 @@ func insertEntries(ctx context.Context, tx pgx.Tx, moves []*move) error {
 	}
 	columns := []string{"id", "state", "version", "generation", "route", "policy", "cohort", "workflow_id",
 		"attempts", "retry", "redrives", "suspicion", "once", "started", "undecodable", "cause", "reason", "note",
-		"cause_id", "error", "size", "topic", "tag", "due_at", "round_at", "changed_at", "first_parked_at", "parked_at"}
+		"cause_id", "error", "size", "topic", "tag", "due_at", "round_at", "changed_at", "first_parked_at", "parked_at",
+		"missed_at"}
 	rows := pgx.CopyFromSlice(len(moves), func(i int) ([]any, error) {
 		m, to, a := moves[i], &moves[i].to, moves[i].arrival
 		m.applied = true
@@ -187,11 +192,15 @@ func insertEntries(ctx context.Context, tx pgx.Tx, moves []*move) error {
 		if to.Reason != "" {
 			errorText = new(storable(m.error))
 		}
+		var missedAt *time.Time
+		if to.Missed {
+			missedAt = &a.now
+		}
 		return []any{m.id(), string(to.State), to.Version, to.Generation, to.Route, to.Policy, orNull(to.Cohort),
 			to.WorkflowID, to.Attempts, to.Retry, to.Redrives, int16(to.Suspicion), to.Once, to.Started, to.Undecodable,
 			to.Cause, string(to.Reason), storable(m.note), to.parkedCauseID(), errorText, m.from.Size,
 			storable(a.topic), storable(a.tag), a.now.Add(orZero(m.wait)), a.now, a.now,
-			orNull(a.firstParkedAt), orNull(a.parkedAt)}, nil
+			orNull(a.firstParkedAt), orNull(a.parkedAt), missedAt}, nil
 	})
 	_, err := tx.CopyFrom(ctx, pgx.Identifier{"reprise", "ledger"}, columns, rows)
 	return err

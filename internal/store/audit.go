@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -15,6 +16,8 @@ type Change struct {
 	Reason string
 	// Job is the redrive job that the change is part of, or 0.
 	Job int64
+	// AsOf, if set, keeps a bulk change off the messages that entered their state after the person looked.
+	AsOf time.Time
 }
 
 // queueAudit records an action on a route, on messages, or on neither.

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -164,4 +165,26 @@ func TestWritesWaitOutAFailoverAndThenWorkOnTheSameStore(t *testing.T) {
 	setReadOnly("off")
 	require.NoError(t, admit())
 	require.NoError(t, during.Ping(d.ctx))
+}
+
+func TestARouteHasABoundedNumberOfCauses(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t)
+	park := func(from, to int) (last int64) {
+		var failures []store.Outcome
+		for i := from; i < to; i++ {
+			result := failed(fmt.Sprint("bug ", i))
+			result.Park = route.Permanent
+			failures = append(failures, outcome(d.message("orders", fmt.Sprint(from, "-", i)), result))
+		}
+		return must(d.Admit(t.Context(), failures))(d)[len(failures)-1].ID
+	}
+	park(0, store.MaxCauses-1)
+	beyond := d.show(park(store.MaxCauses-1, store.MaxCauses+50))
+
+	require.Equal(t, store.OtherCauses, beyond.Cause)
+	require.Contains(t, beyond.Error, fmt.Sprint("bug ", store.MaxCauses+49))
+	require.Equal(t, "bug 7", d.show(park(7, 8)).Cause)
+	require.Equal(t, store.MaxCauses+1, value[int](d, `select count(distinct cause_id) from reprise.ledger`))
+	d.requireCountsMatchRows()
 }

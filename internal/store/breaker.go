@@ -2,15 +2,17 @@ package store
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// LongestProbeGap is the most time between two probes of an open breaker.
-const LongestProbeGap = 30 * time.Second
+const (
+	// LongestProbeGap is the most time between two probes of an open breaker.
+	LongestProbeGap = 30 * time.Second
+	// untriedProbeGap is the most that a probe is put off while a message waits that has yet to miss the target.
+	untriedProbeGap = 3 * time.Second
+)
 
 // OpenBreaker opens a closed breaker and returns the route's state, whoever set it.
 func (s *Store) OpenBreaker(ctx context.Context, routeName, cause string) (RouteState, error) {
@@ -36,19 +38,6 @@ func (s *Store) changeBreaker(ctx context.Context, routeName, update, cause stri
 	return state, err
 }
 
-// ShareAnswers records, by route, when this process last had an answer from the target.
-func (s *Store) ShareAnswers(ctx context.Context, answers map[string]time.Time) error {
-	if len(answers) == 0 {
-		return nil
-	}
-	// In one order, against deadlocks, and as ages, because clocks differ.
-	routes := slices.Sorted(maps.Keys(answers))
-	_, err := s.hot.Exec(ctx, `insert into reprise.answers (route, at) select unnest($1::text[]), now() - unnest($2::interval[])
-		on conflict (route) do update set at = greatest(answers.at, excluded.at)`,
-		routes, column(routes, func(name string) time.Duration { return time.Since(answers[name]) }))
-	return err
-}
-
 // ClaimProbe reports whether the caller may make one attempt through an open
 // breaker. Probes come every second at first and every 30 after five minutes.
 func (s *Store) ClaimProbe(ctx context.Context, routeName string) (bool, error) {
@@ -66,19 +55,47 @@ func (s *Store) ProbeNow(ctx context.Context, routeName string) error {
 	return err
 }
 
-// ReviewHolds ends the holds that have reached their limit, and has the
-// dispatcher wake held workflows: all of them on a route that is free again, and
-// the longest held on a route that is due a probe.
+// Hold notes that the cohort's workflow sleeps until its route is free. ReviewHolds wakes it.
+// A due member that has yet to miss the target brings the next probe forward.
+func (s *Store) Hold(ctx context.Context, cohort int64) error {
+	var (
+		routeName string
+		untried   bool
+	)
+	batch := batchByKey()
+	batch.Queue(`update reprise.cohorts set held_at = now(), untried = exists (
+			select from reprise.ledger where cohort = $1 and state <> 'parked' and due_at <= now() and missed_at is null)
+		where id = $1 returning route, untried`, cohort).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, []any{&routeName, &untried}, func() error { return nil })
+		return err
+	})
+	err := send(ctx, s.hot, batch)
+	if err != nil || !untried {
+		return err
+	}
+	// Where a call is unsafe to repeat, each probe that times out parks its message.
+	_, err = s.hot.Exec(ctx, `update reprise.routes set probe_at = now() + $2::interval
+		where name = $1 and breaker = 'open' and probe_at > now() + $2::interval and not (spec->'unsafe_to_repeat')::boolean`,
+		routeName, untriedProbeGap)
+	return err
+}
+
+// ReviewHolds ends the holds that have reached their limit, or that have nothing left to probe with. It has the
+// dispatcher wake held workflows: all of them on a route that is free again, and one on a route that is due a probe.
+// That is the newest with an untried member, or else the longest held.
 func (s *Store) ReviewHolds(ctx context.Context) error {
 	var batch pgx.Batch
-	batch.Queue(`update reprise.routes
-		set breaker = case when (spec->'breaker'->'disabled')::boolean then 'closed' else 'expired' end, breaker_changed_at = now()
+	batch.Queue(`update reprise.routes r set breaker = 'closed', breaker_changed_at = now(), breaker_cause = ''
 		where breaker = 'open' and ((spec->'breaker'->'disabled')::boolean
-			or breaker_changed_at + make_interval(secs => (spec->'breaker'->'max_hold')::float8 / 1e9) < now())`)
+			or breaker_changed_at < now() - interval '5 seconds' and coalesce((
+				select sum(n) from reprise.route_counts where route = r.name and state in ('waiting', 'redriving')), 0) = 0)`)
+	batch.Queue(`update reprise.routes set breaker = 'expired', breaker_changed_at = now()
+		where breaker = 'open' and breaker_changed_at + make_interval(secs => (spec->'breaker'->'max_hold')::float8 / 1e9) < now()`)
 	batch.Queue(`update reprise.cohorts set held_at = null, notify_at = now() where id = any(array(
 		select held.id from reprise.routes r cross join lateral (
 			select id from reprise.cohorts where route = r.name and held_at is not null
-			order by held_at limit case when r.breaker = 'open' then 1 end for no key update skip locked) held
+			order by case when untried then created_at end desc nulls last, held_at
+			limit case when r.breaker = 'open' then 1 end for no key update skip locked) held
 		where not r.paused and (r.breaker <> 'open' or r.probe_at <= now())))`)
 	return s.hot.SendBatch(ctx, &batch).Close()
 }

@@ -44,6 +44,8 @@ type Claimed struct {
 	Token int64
 	// RoundBegan and Due are Entry.RoundAt and Entry.DueAt by this process's clock, or zero if it is not stored.
 	RoundBegan, Due time.Time
+	// MissedSince is when its attempts began to miss the target, by the same clock, or zero unless Entry.Missed.
+	MissedSince time.Time
 }
 
 // Stored is false for a message that has yet to fail.
@@ -168,19 +170,25 @@ func (s *Store) ClaimMembers(ctx context.Context, claim *Claim, cohort int64, ro
 	return won, nil
 }
 
-var claimedByID = `select ` + recordColumns + `, clock_timestamp(), ` + entryColumns + `
+var claimedByID = `select ` + recordColumns + `, clock_timestamp(), l.missed_at, ` + edits + `, ` + entryColumns + `
 	from reprise.ledger l` + messageOf("l.id") + `where l.id = any($1) order by l.id`
 
 func scanClaimed(row pgx.CollectableRow) (*Claimed, error) {
 	var (
 		c           = &Claimed{}
 		databaseNow time.Time
+		missedAt    *time.Time
+		edited      int
 	)
-	record, err := scanRecord(row, append([]any{&databaseNow}, c.Entry.fields()...)...)
+	record, err := scanRecord(row, append([]any{&databaseNow, &missedAt, &edited}, c.Entry.fields()...)...)
 	c.Message, c.Key = record.Message, record.Key
 	c.Message.Attempt = int(c.Entry.Attempts) + 1
+	c.Message.IdempotencyKey = idempotencyKey(c.Key, edited)
 	now := time.Now()
 	c.RoundBegan, c.Due = now.Add(c.Entry.RoundAt.Sub(databaseNow)), now.Add(c.Entry.DueAt.Sub(databaseNow))
+	if missedAt != nil {
+		c.MissedSince = now.Add(missedAt.Sub(databaseNow))
+	}
 	return c, err
 }
 

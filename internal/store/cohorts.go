@@ -37,9 +37,6 @@ type Members struct {
 
 // Members reads what a cohort holds. It is empty for a cohort that does not exist.
 func (s *Store) Members(ctx context.Context, cohort int64) (m Members, err error) {
-	// An attempt has no deadline of its own, and would wait on a dead connection until TCP gave up.
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	// One statement, so that a member which is parked at this moment is counted once.
 	batch := batchByKey()
 	batch.Queue(`
@@ -79,7 +76,7 @@ type Due struct {
 	RowVersion
 	Size, Attempts int32
 	Policy         int32
-	Once           bool
+	Once, Missed   bool
 	// Age is the time since its round of retries began.
 	Age time.Duration
 }
@@ -93,21 +90,15 @@ func (s *Store) DueMembers(ctx context.Context, cohort int64, by time.Time) (due
 			return err
 		}
 		due, err = collect(ctx, tx, func(row pgx.CollectableRow) (d Due, err error) {
-			err = row.Scan(&d.ID, &d.Version, &d.Size, &d.Attempts, &d.Policy, &d.Once, &d.Age)
+			err = row.Scan(&d.ID, &d.Version, &d.Size, &d.Attempts, &d.Policy, &d.Once, &d.Missed, &d.Age)
 			return d, err
-		}, `select id, version, size, attempts, policy, once, now() - round_at from reprise.ledger
-			where cohort = $1 and state <> 'parked' and due_at <= greatest(now(), $2)`, cohort, by)
+		}, `select id, version, size, attempts, policy, once, missed_at is not null, now() - round_at
+			from reprise.ledger where cohort = $1 and state <> 'parked' and due_at <= greatest(now(), $2)`, cohort, by)
 		due = slices.DeleteFunc(due, func(d Due) bool { return claimed[d.RowVersion] })
 		return err
 	})
 	slices.SortFunc(due, func(a, b Due) int { return cmp.Compare(a.ID, b.ID) })
 	return due, err
-}
-
-// Hold notes that the cohort's workflow sleeps until its route is free. ReviewHolds wakes it.
-func (s *Store) Hold(ctx context.Context, cohort int64) error {
-	_, err := s.hot.Exec(ctx, `update reprise.cohorts set held_at = now() where id = $1`, cohort)
-	return err
 }
 
 const notifyCohorts = `update reprise.cohorts set notify_at = now() where id = any($1)`

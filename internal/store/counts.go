@@ -124,7 +124,8 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, e
 			counts        map[lifecycle.State]int64
 			since, oldest *time.Time
 		)
-		err := row.Scan(&r.Name, &spec, &r.Removed, &r.Paused, &r.Breaker, &since, &r.BreakerCause, &counts, &oldest)
+		err := row.Scan(&r.Name, &spec, &r.Removed, &r.Paused, &r.Breaker, &since, &r.BreakerCause, &counts, &oldest,
+			&r.ConcurrencyLimit)
 		r.Source, r.Target = spec.Source, spec.Target
 		r.Schedule, r.MaxRetries = spec.Policy.String(), spec.Policy.MaxRetries()
 		r.Parked, r.Redriving = counts[lifecycle.Parked], counts[lifecycle.Redriving]
@@ -138,7 +139,8 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, e
 			from (select route, state, sum(n) as n from reprise.route_counts group by 1, 2) sums group by 1)
 		select name, spec, removed, paused, breaker, breaker_changed_at, breaker_cause,
 			(select by_state from counts where route = r.name),
-			(select parked_at from reprise.ledger l where route = r.name and state = 'parked' order by `+listedAt+` limit 1)
+			(select parked_at from reprise.ledger l where route = r.name and state = 'parked' order by `+listedAt+` limit 1),
+			coalesce((select concurrency_limit from reprise.answers where route = r.name), 0)
 		from reprise.routes r where $1 in ('', name) order by name`, storable(name))
 	return append([]view.Route{}, rows...), err
 }

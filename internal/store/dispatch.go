@@ -14,8 +14,6 @@ import (
 
 // RoutesToDispatch lists the routes that have a gathering cohort, or a workflow to start or notify.
 func (s *Store) RoutesToDispatch(ctx context.Context) ([]route.Spec, error) {
-	ctx, cancel := context.WithTimeout(ctx, workTimeout)
-	defer cancel()
 	return collect(ctx, s.hot, pgx.RowTo[route.Spec], `select spec from reprise.routes
 		where name in (select route from reprise.cohorts where notify_at <= now())`)
 }

@@ -28,7 +28,7 @@ type Edit struct {
 }
 
 // Edit changes a parked message and keeps what it was as a revision. The message
-// keeps its dedupe key, so a late duplicate of the original is still a duplicate.
+// gets a new idempotency key but keeps its dedupe key, so a late duplicate of the original is still a duplicate.
 func (s *Store) Edit(ctx context.Context, id int64, edit Edit, by Change) error {
 	return transactByKey(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error {
 		entry, err := lockForEdit(ctx, tx, id, edit.Generation)
@@ -109,8 +109,8 @@ func revise(ctx context.Context, tx pgx.Tx, entry *Entry, was, edited *reprise.M
 	entry.Standing = m.to
 	var batch pgx.Batch
 	batch.Queue(`
-		insert into reprise.revisions (message, number, actor, reason, properties, raw_headers, body)
-		select id, (select count(*) + 1 from reprise.revisions where message = $1), $2, $3, properties, raw_headers, body
+		insert into reprise.revisions (message, number, actor, reason, properties, raw_headers, body, new_key)
+		select id, (select count(*) + 1 from reprise.revisions where message = $1), $2, $3, properties, raw_headers, body, true
 		from reprise.messages where id = $1`, entry.ID, storable(by.Actor), storable(by.Reason))
 	batch.Queue(`update reprise.messages set properties = $2, raw_headers = $3, body = $4 where id = $1`,
 		entry.ID, h.Properties, raw, notNull(edited.Body))

@@ -37,7 +37,9 @@ type Standing struct {
 	Attempts, Retry, Redrives  int32
 	Suspicion                  Suspicion
 	Once, Started, Undecodable bool
-	Cause                      string
+	// Missed means that the last attempt of this round did not reach the target.
+	Missed bool
+	Cause  string
 	// Reason is empty until the message has been parked.
 	Reason route.Reason
 }
@@ -55,12 +57,12 @@ type Entry struct {
 // entryColumns are the columns of reprise.ledger l that Entry.fields reads.
 const entryColumns = `l.id, l.state, l.version, l.generation, l.route, l.policy, coalesce(l.cohort, 0),
 	coalesce(l.job, 0), l.workflow_id, l.attempts, l.retry, l.redrives, l.suspicion, l.once, l.started, l.undecodable,
-	l.cause, l.reason, l.size, l.round_at, l.due_at`
+	l.missed_at is not null, l.cause, l.reason, l.size, l.round_at, l.due_at`
 
 func (e *Entry) fields() []any {
 	return []any{&e.ID, (*string)(&e.State), &e.Version, &e.Generation, &e.Route, &e.Policy, &e.Cohort,
 		&e.Job, &e.WorkflowID, &e.Attempts, &e.Retry, &e.Redrives, (*int16)(&e.Suspicion), &e.Once, &e.Started,
-		&e.Undecodable, &e.Cause, (*string)(&e.Reason), &e.Size, &e.RoundAt, &e.DueAt}
+		&e.Undecodable, &e.Missed, &e.Cause, (*string)(&e.Reason), &e.Size, &e.RoundAt, &e.DueAt}
 }
 
 func scanEntry(row pgx.CollectableRow) (*Entry, error) {

@@ -86,17 +86,21 @@ func queueForgetAttempts(batch *pgx.Batch, moves []*move) {
 	}
 }
 
-// ExpireAudit deletes the audit rows that are older than they are kept.
-func (s *Store) ExpireAudit(ctx context.Context) error {
-	for {
-		// IDs rise with time, so the oldest rows are the first.
-		tag, err := s.pool.Exec(ctx, `delete from reprise.audit
-			where id = any(array(select id from reprise.audit order by id limit $1))
-				and at < now() - (select keep_audit from reprise.installation)`, expiryBatch)
-		if err != nil || tag.RowsAffected() < expiryBatch {
-			return err
+// ExpireTrails deletes the audit rows, and the notes of duplicates, that are older than they are kept.
+func (s *Store) ExpireTrails(ctx context.Context) error {
+	for table, keptFor := range map[string]string{"audit": "keep_audit", "duplicates": "keep_history"} {
+		for more := true; more; {
+			// IDs rise with time, so the oldest rows are the first.
+			tag, err := s.pool.Exec(ctx, `delete from reprise.`+table+`
+				where id = any(array(select id from reprise.`+table+` order by id limit $1))
+					and at < now() - (select `+keptFor+` from reprise.installation)`, expiryBatch)
+			if err != nil {
+				return err
+			}
+			more = tag.RowsAffected() == expiryBatch
 		}
 	}
+	return nil
 }
 
 // ExpireRoutes deletes the routes and the policies that no process has had for

@@ -88,7 +88,7 @@ func TestTheAuditTrailRoutesAndPoliciesAreBounded(t *testing.T) {
 	require.Empty(t, must(d.ConfirmRoutes(d.ctx, []string{"emails"}, nil))(d))
 
 	require.NoError(t, d.SetRetention(d.ctx, store.Retention{Audit: 100*time.Hour + time.Minute}))
-	require.NoError(t, d.ExpireAudit(d.ctx))
+	require.NoError(t, d.ExpireTrails(d.ctx))
 	require.NoError(t, d.ExpireRoutes(d.ctx, 30*day))
 
 	require.Equal(t, 100, value[int](d, `select count(*) from reprise.audit`))

@@ -35,6 +35,8 @@ type Revision struct {
 	Actor, Reason string
 	Properties    map[string]string
 	Body          []byte
+	// NewKey means that the edit gave the message a new idempotency key.
+	NewKey bool
 }
 
 // DeadLetterIDs lists the dead letters that match f, in the order of their arrival.
@@ -93,7 +95,7 @@ func (s *Store) letters(ctx context.Context, ids []int64) ([]*Letter, error) {
 			return l, err
 		}))
 	histories := queueHistories(batch, ids)
-	batch.Queue(`select message, replaced_at, actor, reason, properties, raw_headers, body from reprise.revisions
+	batch.Queue(`select message, replaced_at, actor, reason, properties, raw_headers, body, new_key from reprise.revisions
 		where message = any($1) order by message, number`, ids).Query(func(rows pgx.Rows) error {
 		for rows.Next() {
 			r, err := scanRevision(rows, &id)
@@ -115,7 +117,7 @@ func (s *Store) letters(ctx context.Context, ids []int64) ([]*Letter, error) {
 
 func scanRevision(row pgx.Row, message *int64) (r Revision, err error) {
 	var raw []byte
-	err = row.Scan(message, &r.ReplacedAt, &r.Actor, &r.Reason, &r.Properties, &raw, &r.Body)
+	err = row.Scan(message, &r.ReplacedAt, &r.Actor, &r.Reason, &r.Properties, &raw, &r.Body, &r.NewKey)
 	if err == nil && raw != nil {
 		var exact headers
 		err = gob.NewDecoder(bytes.NewReader(raw)).Decode(&exact)

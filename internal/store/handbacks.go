@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
 	"maps"
 	"slices"
 	"time"
@@ -37,8 +38,9 @@ const (
 	// ReturnStale means that the record has gone on without it: this is a second copy,
 	// or the attempt was not known to have reached the broker.
 	ReturnStale
-	// ReturnApplied means that the record is waiting or parked again.
-	ReturnApplied
+	// ReturnWaiting and ReturnParked say where the return has put its record.
+	ReturnWaiting
+	ReturnParked
 )
 
 // Decider says what follows a failure, as route.Decide does.
@@ -76,11 +78,40 @@ func (s *Store) RecordReturns(ctx context.Context, returns []Return, decide Deci
 		}
 		applied, err := apply(ctx, tx, slices.Collect(maps.Values(moves)))
 		for _, m := range applied {
-			states[places[m.id()]] = ReturnApplied
+			if states[places[m.id()]] = ReturnWaiting; m.to.State == lifecycle.Parked {
+				states[places[m.id()]] = ReturnParked
+			}
 		}
 		return err
 	})
 	return states, err
+}
+
+// AwaitedReturns lists, for each message, the hand-backs on a route that have its ID and body. It also lists
+// the next attempt at one that waits, because a consumer can fail a hand-back before its outcome is committed.
+func (s *Store) AwaitedReturns(ctx context.Context, routeName string, messages []*reprise.Message) ([][]Return, error) {
+	awaited := make([][]Return, len(messages))
+	batch := batchByKey()
+	batch.Queue(`
+		select place - 1, m.id, m.dedupe_key, l.attempts + (l.state <> 'handed_back')::int
+		from unnest($2::text[], $3::bytea[]) with ordinality c (message_id, body_hash, place)
+		cross join lateral (select * from reprise.messages where message_id = c.message_id offset 0) m
+		cross join lateral (select * from reprise.ledger where id = m.id offset 0) l
+		where l.route = $1 and l.state in ('handed_back', 'waiting', 'redriving') and sha256(m.body) = body_hash`,
+		routeName, column(messages, func(m *reprise.Message) string { return storable(m.ID) }),
+		column(messages, func(m *reprise.Message) []byte { return new(sha256.Sum256(m.Body))[:] }),
+	).Query(func(rows pgx.Rows) error {
+		var (
+			place int
+			r     Return
+		)
+		_, err := pgx.ForEachRow(rows, []any{&place, &r.Record, (*[16]byte)(&r.Key), &r.Attempt}, func() error {
+			awaited[place] = append(awaited[place], r)
+			return nil
+		})
+		return err
+	})
+	return awaited, send(ctx, s.hot, batch)
 }
 
 // recordKey tells a message from one with the same ID in another database.

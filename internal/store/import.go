@@ -138,14 +138,14 @@ func insertLetters(ctx context.Context, tx pgx.Tx, letters []*Import, now time.T
 				return nil, err
 			}
 			revisions = append(revisions,
-				[]any{l.ID, i + 1, r.ReplacedAt, storable(r.Actor), storable(r.Reason), h.Properties, raw, notNull(r.Body)})
+				[]any{l.ID, i + 1, r.ReplacedAt, storable(r.Actor), storable(r.Reason), h.Properties, raw, notNull(r.Body), r.NewKey})
 		}
 	}
 	records := column(letters, func(l *Import) newRecord { return newRecord{l.ID, &l.Message, l.Key, l.ReceivedAt} })
 	if err := insertRecords(ctx, tx, records); err != nil {
 		return nil, err
 	}
-	columns := []string{"message", "number", "replaced_at", "actor", "reason", "properties", "raw_headers", "body"}
+	columns := []string{"message", "number", "replaced_at", "actor", "reason", "properties", "raw_headers", "body", "new_key"}
 	if _, err := tx.CopyFrom(ctx, pgx.Identifier{"reprise", "revisions"}, columns, pgx.CopyFromRows(revisions)); err != nil {
 		return nil, err
 	}

@@ -30,12 +30,14 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 		record Record
 		policy reprise.Policy
 		rows   []listed
+		edited int
 		batch  pgx.Batch
 	)
-	batch.Queue(`select `+recordColumns+`, coalesce(p.name, ''), p.spec from reprise.ledger l`+messageOf("l.id")+`
+	batch.Queue(`select `+recordColumns+`, coalesce(p.name, ''), p.spec, `+edits+`
+		from reprise.ledger l`+messageOf("l.id")+`
 		left join reprise.policies p on p.id = l.policy where l.id = $1`, id).QueryRow(func(row pgx.Row) (err error) {
 		var stored *reprise.Policy
-		record, err = scanRecord(row, &shown.Policy, &stored)
+		record, err = scanRecord(row, &shown.Policy, &stored, &edited)
 		policy = orZero(stored)
 		return err
 	})
@@ -63,7 +65,8 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 		shown.Cause = cause.Of(shown.Error, m)
 		shown.CauseID = cause.ID(shown.Cause)
 	}
-	shown.Properties, shown.BornAt, shown.IdempotencyKey = m.Properties, m.BornAt, m.IdempotencyKey
+	shown.Properties, shown.BornAt = m.Properties, m.BornAt
+	shown.IdempotencyKey = idempotencyKey(record.Key, edited)
 	shown.MaxRetries = policy.MaxRetries()
 	return shown, m.Body, nil
 }

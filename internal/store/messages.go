@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
+	"fmt"
 	"strings"
 	"time"
 
@@ -90,8 +91,20 @@ func scanRecord(row pgx.Row, more ...any) (Record, error) {
 	if bornAt != nil {
 		m.BornAt = *bornAt
 	}
-	m.IdempotencyKey = r.Key.String()
 	return r, err
+}
+
+// edits counts the edits that gave the ledger row l's message a new key. Only one that has been parked can have any.
+const edits = `case when l.reason = '' then 0 else (
+	select count(*) from reprise.revisions where message = l.id and new_key) end`
+
+// idempotencyKey is what targets know a message by. Each edit has its own, because a server that honours
+// the key would refuse another body under the old one, or give the old answer. The form is frozen.
+func idempotencyKey(dedupeKey uuid.UUID, edits int) string {
+	if edits == 0 {
+		return dedupeKey.String()
+	}
+	return uuid.NewSHA1(dedupeKey, fmt.Appendf(nil, "edit %d", edits)).String()
 }
 
 // messageOf joins the message m of the row with the given ID. "offset 0" keeps that a lookup for each row.

@@ -27,6 +27,7 @@ var ErrSchema = errors.New("wrong database schema")
 // Migrate brings the tables up to date. Replicas may call it at the same time, and after an
 // interruption it goes on from where it was. It leaves a newer schema as it is.
 func (s *Store) Migrate(ctx context.Context) error {
+	ctx = withoutDeadline(ctx)
 	// "if not exists" alone can fail when two sessions run it at once.
 	if _, err := s.pool.Exec(ctx, fmt.Sprintf(`select pg_advisory_xact_lock(%d); create schema if not exists reprise`, migrationLock)); err != nil {
 		return fmt.Errorf("create schema: %w", err)

@@ -361,7 +361,7 @@ func (m *model) comeBack() {
 			require.Equal(m.t, store.ReturnStale, state)
 			continue
 		}
-		require.Equal(m.t, store.ReturnApplied, state)
+		require.Contains(m.t, []store.ReturnState{store.ReturnWaiting, store.ReturnParked}, state)
 		l.endHandBack("failed")
 		m.retake(l, "handed_back")
 		l.fail()

@@ -76,7 +76,7 @@ func outcomeMove(e *Entry, result route.Result, verdict route.Verdict) *move {
 	}
 	m.attempt = &result
 	m.to.Attempts++
-	m.to.Started = false
+	m.to.Started, m.to.Missed = false, result.Missed
 	if m.event == lifecycle.Wait {
 		m.wait = &verdict.Wait
 	}
@@ -140,6 +140,7 @@ type Redrive struct {
 func redriveMove(e *Entry, how Redrive, policy int32) *move {
 	m := newMove(e, lifecycle.Redrive).byHand()
 	m.to.Redrives++
+	m.to.Missed = false
 	m.to.Retry, m.to.Once, m.to.Job, m.to.Policy = 0, !how.NewRound, how.Job, policy
 	m.wait, m.needsCohort = new(time.Duration), true
 	return m

@@ -57,10 +57,14 @@ type selected struct {
 func (s *Store) changeAll(ctx context.Context, sel selection, by Change, action string, event lifecycle.Event,
 	newMove func(*Entry) *move) (result view.BulkResult, err error) {
 	var p params
+	rows := sel.rows(&p)
+	if !by.AsOf.IsZero() {
+		rows += ` and l.changed_at <= ` + p.add(by.AsOf)
+	}
 	parts, err := search(ctx, s.pool, pgx.RowToStructByPos[selected], `
 		select route, array_agg(id), array_agg(generation) from (
 			select route, id, generation, row_number() over (partition by route order by id) - 1 as position
-			from `+sel.rows(&p)+`) matches
+			from `+rows+`) matches
 		group by route, position / `+p.add(repairBatch)+` order by min(id)`, p...)
 	if err != nil {
 		return result, err

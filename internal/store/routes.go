@@ -31,8 +31,10 @@ type RouteState struct {
 	// BreakerAge is the time since then, by the database's clock.
 	BreakerAge   time.Duration
 	BreakerCause string
-	// Silence is how long ago the target last answered any process, or a day if it never has.
-	Silence time.Duration
+	// ProbeDue means that the breaker is open, and that a call of ClaimProbe may succeed.
+	ProbeDue bool
+	// AnsweredAt is when the target last answered any process, by this process's clock, or zero.
+	AnsweredAt time.Time
 }
 
 // Route is a route as it was last registered.
@@ -44,16 +46,19 @@ type Route struct {
 }
 
 const routeStateColumns = `name, paused, breaker, breaker_changed_at, coalesce(now() - breaker_changed_at, '0'), breaker_cause,
-	coalesce((select now() - at from reprise.answers where route = name), '1 day')`
+	coalesce(breaker = 'open' and not paused and probe_at <= now(), false),
+	(select clock_timestamp() - at from reprise.answers where route = name)`
 
 func scanRouteState(row pgx.Row, more ...any) (RouteState, error) {
 	var (
 		r         RouteState
 		changedAt *time.Time
+		silence   *time.Duration
 	)
-	err := row.Scan(append([]any{&r.Name, &r.Paused, &r.Breaker, &changedAt, &r.BreakerAge, &r.BreakerCause, &r.Silence}, more...)...)
-	if changedAt != nil {
-		r.BreakerChangedAt = *changedAt
+	err := row.Scan(append([]any{&r.Name, &r.Paused, &r.Breaker, &changedAt, &r.BreakerAge, &r.BreakerCause,
+		&r.ProbeDue, &silence}, more...)...)
+	if r.BreakerChangedAt = orZero(changedAt); silence != nil {
+		r.AnsweredAt = time.Now().Add(-*silence)
 	}
 	return r, err
 }

@@ -29,8 +29,10 @@ var ErrNotFound = errors.New("not found")
 
 const (
 	poolSize = 8
-	// workTimeout ends the wait for a Postgres that has vanished without closing its connections.
-	workTimeout = time.Minute
+	// workTimeout bounds a statement that carries messages, and searchTimeout any other.
+	workTimeout   = time.Minute
+	searchTimeout = 5 * time.Minute
+	pingTimeout   = 5 * time.Second
 )
 
 // Store is safe for concurrent use.
@@ -63,11 +65,14 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		// A connection that was opened during a failover stays read-only after it, so it is replaced.
 		return refusal.Code != readOnly && keepsConnection(conn, refusal)
 	}
+	config.PingTimeout = pingTimeout
+	forSearches := config.Copy()
+	config.ConnConfig.Tracer, forSearches.ConnConfig.Tracer = deadline(workTimeout), deadline(searchTimeout)
 	hot, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	pool, err := pgxpool.NewWithConfig(ctx, config.Copy())
+	pool, err := pgxpool.NewWithConfig(ctx, forSearches)
 	if err != nil {
 		hot.Close()
 		return nil, err
@@ -79,6 +84,12 @@ func Open(ctx context.Context, url string) (*Store, error) {
 func (s *Store) Ping(ctx context.Context) error {
 	_, err := s.pool.Exec(ctx, `update reprise.chores set next_at = next_at where false`)
 	return err
+}
+
+// Now is the time by the clock that all stored times go by.
+func (s *Store) Now(ctx context.Context) (now time.Time, err error) {
+	err = s.pool.QueryRow(ctx, `select now()`).Scan(&now)
+	return now, err
 }
 
 // Close waits for running statements and closes every connection.

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -59,7 +61,9 @@ type reader func(emit func(row) error, result *wire.ImportResult) error
 // Import stores the rows of a JSON Lines export or of the dashboard's spreadsheet.
 // After an error the result counts what was stored, and importing again is safe.
 func Import(ctx context.Context, s *store.Store, file io.Reader, options wire.ImportOptions, by store.Change) (wire.ImportResult, error) {
-	kind, read, err := recognize(file, options)
+	lines := &lineReader{ctx: ctx, file: bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 64<<10)}
+	defer lines.close()
+	kind, read, err := recognize(lines, options)
 	if err != nil {
 		return wire.ImportResult{}, err
 	}
@@ -106,12 +110,12 @@ var (
 )
 
 // recognize tells the kinds of file apart by how they start.
-func recognize(file io.Reader, options wire.ImportOptions) (kind string, read reader, err error) {
+func recognize(lines *lineReader, options wire.ImportOptions) (kind string, read reader, err error) {
 	sheet, err := newDashboard(options)
 	if err != nil {
 		return "", nil, err
 	}
-	r := bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 64<<10)
+	r := lines.file
 	start, err := r.Peek(1024)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
@@ -133,7 +137,7 @@ func recognize(file io.Reader, options wire.ImportOptions) (kind string, read re
 		return "", nil, Refusal("this is the dashboard's spreadsheet saved as text, which can alter IDs and bodies: import the .xlsx file")
 	}
 	return "JSON Lines", func(emit func(row) error, result *wire.ImportResult) (err error) {
-		result.Incomplete, err = readLines(r, emit)
+		result.Incomplete, err = readLines(lines, emit)
 		return err
 	}, nil
 }
@@ -207,6 +211,9 @@ func (in *importer) add(ctx context.Context, rows []row) error {
 	if err != nil || len(open) == 0 {
 		return err
 	}
+	if err := in.useFormerKeys(ctx, open); err != nil {
+		return err
+	}
 	return askAgain.Retry(ctx, func() error {
 		letters := make([]*store.Import, len(open))
 		for i, p := range open {
@@ -221,6 +228,28 @@ func (in *importer) add(ctx context.Context, rows []row) error {
 		}
 		return nil
 	})
+}
+
+// useFormerKeys has each row whose business key is stored in its former form claim that one instead, as at intake.
+func (in *importer) useFormerKeys(ctx context.Context, rows []placed) error {
+	keyed := slices.DeleteFunc(slices.Clone(rows), func(p placed) bool { return p.own.Former == uuid.Nil || p.Key != p.own.Key })
+	if len(keyed) == 0 {
+		return nil
+	}
+	keys := make([]store.FormerKey, len(keyed))
+	for i, p := range keyed {
+		keys[i] = store.FormerKey{Key: p.own.Former, Topic: p.Message.Topic, Tag: p.Message.Tag}
+	}
+	hold, err := in.store.FormerKeysHold(ctx, keys)
+	if err != nil {
+		return err
+	}
+	for i, p := range keyed {
+		if hold[i] {
+			p.Key = p.own.Former
+		}
+	}
+	return nil
 }
 
 // withoutStored drops the dashboard's rows that the route holds under a key which the

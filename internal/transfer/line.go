@@ -62,6 +62,7 @@ type revision struct {
 	ReplacedAt time.Time `json:"replaced_at"`
 	Actor      string    `json:"actor"`
 	Reason     string    `json:"reason"`
+	NewKey     bool      `json:"new_key,omitempty"`
 	content
 }
 
@@ -185,7 +186,8 @@ func lineOf(l *store.Letter) *line {
 		out.History = append(out.History, a)
 	}
 	for _, r := range l.Revisions {
-		out.Revisions = append(out.Revisions, revision{r.ReplacedAt.UTC(), r.Actor, r.Reason, contentOf(&reprise.Message{Properties: r.Properties, Body: r.Body})})
+		out.Revisions = append(out.Revisions, revision{r.ReplacedAt.UTC(), r.Actor, r.Reason, r.NewKey,
+			contentOf(&reprise.Message{Properties: r.Properties, Body: r.Body})})
 	}
 	return out
 }
@@ -220,7 +222,8 @@ func (in *line) letter() (l store.Letter, err error) {
 		if err != nil {
 			return l, fmt.Errorf("revision %d: %w", i+1, err)
 		}
-		l.Revisions = append(l.Revisions, store.Revision{ReplacedAt: r.ReplacedAt, Actor: r.Actor, Reason: r.Reason, Properties: was.Properties, Body: was.Body})
+		l.Revisions = append(l.Revisions, store.Revision{ReplacedAt: r.ReplacedAt, Actor: r.Actor, Reason: r.Reason, NewKey: r.NewKey,
+			Properties: was.Properties, Body: was.Body})
 	}
 	return l, cmp.Or(in.checkTimes(), in.checkHistory())
 }

@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -14,11 +13,6 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/store"
 )
-
-// maxLineBytes fits the largest body with the originals of several edits.
-const maxLineBytes = 128 << 20
-
-var errLongLine = fmt.Errorf("the line is over the limit of %d MiB", maxLineBytes>>20)
 
 // writeLines holds each line back until the next is known, so that the last can carry the total.
 func writeLines(w io.Writer, each letters) error {
@@ -56,13 +50,13 @@ func verifyLines(end tail, selected int64) (int64, error) {
 }
 
 // readLines passes on each line that is not blank, and reports whether the file lacks lines of its export.
-func readLines(r *bufio.Reader, emit func(row) error) (incomplete bool, err error) {
+func readLines(r *lineReader, emit func(row) error) (incomplete bool, err error) {
 	var (
 		text           []byte
 		seen, promised int64
 	)
 	for number, more := 1, true; more; number++ {
-		text, err = readLine(r, text[:0])
+		text, err = r.next(text[:0])
 		if more = !errors.Is(err, io.EOF); err != nil && more && !errors.Is(err, errLongLine) {
 			return false, err
 		}
@@ -86,23 +80,6 @@ func readLines(r *bufio.Reader, emit func(row) error) (incomplete bool, err erro
 		}
 	}
 	return promised == 0 || seen < promised, nil
-}
-
-// readLine appends a line to buffer. It reads past one that is too long.
-func readLine(r *bufio.Reader, buffer []byte) ([]byte, error) {
-	for size := 0; ; {
-		part, err := r.ReadSlice('\n')
-		if size += len(part); size <= maxLineBytes {
-			buffer = append(buffer, part...)
-		}
-		switch {
-		case errors.Is(err, bufio.ErrBufferFull):
-		case size > maxLineBytes && (err == nil || errors.Is(err, io.EOF)):
-			return nil, errLongLine
-		default:
-			return buffer, err
-		}
-	}
 }
 
 func parseLine(data []byte, in *line) error {

@@ -8,13 +8,16 @@ const (
 	AlertSurge       = "dlq_surge"
 	AlertBacklog     = "backlog"
 	AlertBreakerOpen = "breaker_open"
+	AlertFailing     = "failing"
+	// AlertTest is only ever sent to webhooks, when someone asks for it.
+	AlertTest = "test"
 )
 
 // Alert is one thing that Reprise thought worth telling someone.
 type Alert struct {
 	ID          int64     `json:"id"`
 	At          time.Time `json:"at"`
-	Kind        string    `json:"kind" enum:"new_cause,dlq_surge,backlog,breaker_open"`
+	Kind        string    `json:"kind" enum:"new_cause,dlq_surge,backlog,breaker_open,failing"`
 	Route       string    `json:"route"`
 	CauseID     string    `json:"cause_id,omitempty"`
 	Summary     string    `json:"summary"`
@@ -28,4 +31,15 @@ type Alert struct {
 type Alerts struct {
 	Items []Alert `json:"items"`
 	Next  string  `json:"next,omitempty"`
+}
+
+// AlertTests says how each webhook took a test alert.
+type AlertTests struct {
+	Items []WebhookTest `json:"items"`
+}
+
+// WebhookTest has no Error if the webhook took the alert.
+type WebhookTest struct {
+	Webhook string `json:"webhook"`
+	Error   string `json:"error,omitempty"`
 }

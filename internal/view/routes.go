@@ -23,6 +23,8 @@ type Route struct {
 	Breaker      string    `json:"breaker" enum:"closed,open,expired"`
 	BreakerSince time.Time `json:"breaker_since,omitzero"`
 	BreakerCause string    `json:"breaker_cause,omitempty"`
+
+	ConcurrencyLimit int `json:"concurrency_limit,omitempty" doc:"How many calls at once a process made, at most, at the latest attempt."`
 }
 
 // History is the backlog and the DLQ's size over time, oldest first, in at most

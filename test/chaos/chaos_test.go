@@ -55,7 +55,7 @@ func TestCheckerReportsThePromiseOfEachRemovedGuard(t *testing.T) {
 	violations, err := r.run(t.Context(), func(ctx context.Context, orders []order) error {
 		defer func() { r.calmAt = time.Now() }()
 		const last = 40
-		if err := r.killHostsInMidCommit(ctx, orders[:len(orders)-last]); err != nil {
+		if err := r.killHostsBeforeTheirDoneMarks(ctx, orders[:len(orders)-last]); err != nil {
 			return err
 		}
 		return r.killBridgesThatCannotCommit(ctx, orders[len(orders)-last:])
@@ -76,13 +76,14 @@ func TestCheckerReportsThePromiseOfEachRemovedGuard(t *testing.T) {
 	assert.Equal(t, []string{guards[hostGuard].promise}, broken[txRoute], "without %s, and with every other guard", hostGuard)
 }
 
-// killHostsInMidCommit lets a handler's transaction commit after its process has died, so
-// that only a done mark in that transaction can keep the order from being handled again.
-func (r *run) killHostsInMidCommit(ctx context.Context, orders []order) error {
+// killHostsBeforeTheirDoneMarks lets no key be marked done until handlers' effects have committed, and then kills the
+// handlers. With the done mark in the handler's transaction, no effect could commit first.
+func (r *run) killHostsBeforeTheirDoneMarks(ctx context.Context, orders []order) error {
 	_, err := r.db.Exec(ctx, `
 		create table commit_gate ();
 		create function pass_gate() returns trigger language plpgsql as 'begin perform from commit_gate; return null; end';
-		create constraint trigger gate after insert on effects initially deferred for each row execute function pass_gate()`)
+		create trigger gate after update on reprise.dedupe for each row when (new.done_at is not null)
+			execute function pass_gate()`)
 	if err != nil {
 		return err
 	}
@@ -99,11 +100,10 @@ func (r *run) killHostsInMidCommit(ctx context.Context, orders []order) error {
 	}
 	defer killAll(r.hosts)
 	return r.await(ctx, func(ctx context.Context) error {
-		var waiting bool
-		err := r.db.QueryRow(ctx, `select exists (
-			select from pg_locks where relation = 'commit_gate'::regclass and not granted)`).Scan(&waiting)
-		if err == nil && !waiting {
-			return errors.New("no handler has begun to commit")
+		var committed bool
+		err := r.db.QueryRow(ctx, `select count(*) >= 20 from effects`).Scan(&committed)
+		if err == nil && !committed {
+			return errors.New("few effects have committed: does the patch still remove the done mark?")
 		}
 		return err
 	})

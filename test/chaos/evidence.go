@@ -14,8 +14,6 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/log"
-
-	"github.com/reprise-mq/reprise/test/kit/seen"
 )
 
 var silent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
@@ -69,9 +67,6 @@ type owner struct {
 // gather waits for recovery, looks at the sleepers' owners, lets the sleepers finish, and reads every record.
 // It calls stop before reading, so that the records agree on one moment even if work was still going on.
 func (r *run) gather(ctx context.Context, orders []order, stop func()) (*evidence, error) {
-	if err := r.await(ctx, r.createViews); err != nil {
-		return nil, err
-	}
 	e := &evidence{unsettled: r.await(ctx, r.settled(time.Hour))}
 	// Owners come and go until the work has settled.
 	if e.wokenAt = time.Now(); e.unsettled == nil {
@@ -99,11 +94,6 @@ func (r *run) gather(ctx context.Context, orders []order, stop func()) (*evidenc
 		return nil, err
 	}
 	return e, r.readDatabase(ctx, stories)
-}
-
-func (r *run) createViews(ctx context.Context) error {
-	_, err := r.db.Exec(ctx, seen.Views)
-	return err
 }
 
 // settled fails while the broker has messages to hand over, or Reprise has work due within the given time.

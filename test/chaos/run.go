@@ -24,6 +24,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/test/kit/program"
+	"github.com/reprise-mq/reprise/test/kit/seen"
 )
 
 const (
@@ -167,6 +168,9 @@ func (r *run) prepare(ctx context.Context) error {
 	runner := program.Runner{Dir: r.dir, Env: servers.Environ()}.With("REPRISE_TASK_QUEUE=" + r.name())
 	if result, err := runner.Run(ctx, "migrate"); err != nil || result.Code != 0 {
 		return errors.Join(err, errors.New(result.Stderr))
+	}
+	if _, err := r.db.Exec(ctx, seen.Views); err != nil {
+		return err
 	}
 	for _, replica := range []string{"1", "2"} {
 		r.bridges = append(r.bridges, &node{name: "bridge" + replica, path: r.programs.reprise, runner: runner, args: []string{"bridge", "--listen", "127.0.0.1:0", "--log-format", "json"}})

@@ -27,7 +27,7 @@ func TestARenamedRouteIsShownAsRemovedAndItsMessagesCanBeMoved(t *testing.T) {
 	d := e2e.New(t, stacktest.Shared(t), config("old"))
 	serve := d.Start("serve")
 	submitOrders(t, d, "old", 4)
-	awaitOutput(d, "3\n", "dlq", "count")
+	awaitOutput(d, "3", "dlq", "count")
 	d.Eventually("each has had a retry", func() bool { return f.callCount() == 4 })
 	requireRefusal(t, d.Run("routes", "delete", "old", "--yes"), "a process still has it")
 	require.NoError(t, serve.Stop(d.Context()))

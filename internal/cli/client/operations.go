@@ -54,6 +54,16 @@ func (c *Client) Alerts(ctx context.Context, route string, limit int) iter.Seq2[
 	return list[view.Alert](ctx, c, "/alerts", params("route", route), limit)
 }
 
+// TestAlerts has the service send a test alert to each of its webhooks.
+func (c *Client) TestAlerts(ctx context.Context) (view.AlertTests, error) {
+	return post[view.AlertTests](ctx, c, "/alerts/test", nil, struct{}{})
+}
+
+// Duplicates lists the messages that were dropped as duplicates, newest first.
+func (c *Client) Duplicates(ctx context.Context, f view.DuplicateFilter, limit int) iter.Seq2[view.Duplicate, error] {
+	return list[view.Duplicate](ctx, c, "/duplicates", params("route", f.Route, "message_id", f.MessageID, "key", f.Key), limit)
+}
+
 // AuditFilter selects audit entries by every field that is set.
 type AuditFilter struct {
 	Route, Actor, Action string

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/google/uuid"
-
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 )
@@ -28,6 +26,12 @@ func (h *HandedBackAt) Unwrap() error { return ErrHandedBack }
 type groupTarget struct {
 	sender  *rocketmq.Sender
 	groupOf func(*reprise.Message) (string, error)
+}
+
+// HandsBack reports whether a target is one of NewGroup's or NewOrigin's.
+func HandsBack(to Target) bool {
+	_, is := to.(groupTarget)
+	return is
 }
 
 // NewGroup returns a target that hands each message back to one consumer group, and to no other.
@@ -60,11 +64,7 @@ func (t groupTarget) Deliver(ctx context.Context, d *Delivery) error {
 		m.ID = rocketmq.NewID()
 	}
 	if d.Record != 0 {
-		key, err := uuid.Parse(d.Message.IdempotencyKey)
-		if err != nil {
-			return err
-		}
-		m.Properties[stampProperty] = Stamp{d.Record, int32(d.Message.Attempt), key}.seal(d.Message.Route, group, m)
+		m.Properties[stampProperty] = Stamp{d.Record, int32(d.Message.Attempt), d.Key}.seal(d.Message.Route, group, m)
 	}
 	at, err := t.sender.HandBack(ctx, group, m)
 	if err != nil {
@@ -97,11 +97,11 @@ func judgeSend(err error) error {
 	case errors.Is(err, rocketmq.ErrInvalid), errors.Is(err, rocketmq.ErrCannotHandBack):
 		return reprise.Permanent(err)
 	case errors.Is(err, rocketmq.ErrDenied):
-		return err
+		return Mark(err, ErrUnauthorized)
 	case errors.Is(err, rocketmq.ErrMaybeStored):
-		return Mark(err, ErrUnreachable, ErrUncertain)
+		return Mark(err, ErrDown, ErrUncertain)
 	}
 	// The rest are silence, a broker that is busy, full, read-only or stopping, or a topic or group that may have
 	// vanished with its brokers.
-	return Mark(err, ErrUnreachable)
+	return Mark(err, ErrDown)
 }

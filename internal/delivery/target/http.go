@@ -81,11 +81,22 @@ func (t *httpTarget) Deliver(ctx context.Context, d *Delivery) error {
 func refusal(a answer, sign string) error {
 	text, _ := a.text() // A body that cannot be decoded only makes the error less telling.
 	err := errors.New(describeAnswer(a.status, sign, string(text)))
+	wait := retryAfter(a.retryAfter)
 	var kinds []error
 	switch a.status {
 	case http.StatusUnprocessableEntity:
 		return reprise.Permanent(err)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	case http.StatusTooManyRequests:
+		kinds = []error{ErrThrottled}
+	case http.StatusServiceUnavailable:
+		// Functions also answer so for one message, but then seldom say when to come back.
+		if kinds = []error{ErrUnreachable}; wait > 0 {
+			kinds = []error{ErrThrottled}
+		}
+	case http.StatusUnauthorized, http.StatusProxyAuthRequired:
+		kinds = []error{ErrUnauthorized}
+	case http.StatusForbidden:
+		// It can be about the credentials, as on AWS, or about the message.
 		kinds = []error{ErrUnreachable}
 	case http.StatusBadGateway, http.StatusGatewayTimeout:
 		kinds = []error{ErrUncertain}
@@ -94,7 +105,7 @@ func refusal(a answer, sign string) error {
 			kinds = append(kinds, ErrUnreachable)
 		}
 	}
-	if wait := retryAfter(a.retryAfter); wait > 0 {
+	if wait > 0 {
 		kinds = append(kinds, reprise.RetryAfter(wait))
 	}
 	return Mark(err, kinds...)

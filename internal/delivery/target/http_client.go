@@ -73,7 +73,7 @@ func (c *httpClient) poolAt(now time.Time) connPool {
 // notSent is the error for a request that cannot have taken effect. It hides what err wraps, because the
 // route takes any context.DeadlineExceeded for an uncertain outcome.
 func notSent(step string, err error) error {
-	return Mark(errors.New(step+err.Error()), ErrUnreachable)
+	return Mark(errors.New(step+err.Error()), ErrDown)
 }
 
 // noAnswer is the error for a request that may have been received.

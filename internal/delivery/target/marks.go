@@ -41,16 +41,21 @@ func (s Stamp) seal(routeName, group string, m rocketmq.Message) string {
 
 // StampOf reports whether a group's dead letter is a hand-back by the given route, and which.
 func StampOf(routeName, group string, m rocketmq.Message) (Stamp, bool) {
+	s, found := UnsealedStamp(m.Properties)
+	return s, found && s.seal(routeName, group, m) == m.Properties[stampProperty]
+}
+
+// UnsealedStamp reads a stamp that may have been copied from another message.
+func UnsealedStamp(properties map[string]string) (Stamp, bool) {
 	var (
-		s    Stamp
-		key  string
-		text = m.Properties[stampProperty]
+		s   Stamp
+		key string
 	)
-	if _, err := fmt.Sscan(text, &s.Record, &s.Attempt, &key); err != nil {
+	if _, err := fmt.Sscan(properties[stampProperty], &s.Record, &s.Attempt, &key); err != nil {
 		return Stamp{}, false
 	}
 	s.Key, _ = uuid.Parse(key) // a bad one fails the seal
-	return s, s.seal(routeName, group, m) == text
+	return s, true
 }
 
 // Republished reports whether the route has already published this message to a topic as a dead letter.

@@ -4,7 +4,9 @@ package target
 import (
 	"context"
 	"errors"
+	"fmt"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/reprise-mq/reprise"
@@ -22,14 +24,23 @@ type Delivery struct {
 	Message *reprise.Message
 	// Record is the stored message's ID, or 0 in a first delivery.
 	Record int64
+	// Key is the message's dedupe key. Unlike its IdempotencyKey, no edit changes it.
+	Key uuid.UUID
 	// MarkDone records success inside a transaction, so that both commit or neither does.
 	MarkDone func(ctx context.Context, tx pgx.Tx) error
 }
 
 // What an error can say about an attempt. Attach them with Mark.
 var (
-	// ErrUnreachable counts toward the route's breaker.
+	// ErrUnreachable means that the target did not take the call, be it for an outage or for this message.
+	// The next three are kinds of it that say more.
 	ErrUnreachable = errors.New("the target is unreachable")
+	// ErrDown cannot have been caused by the message, as when no connection could be made.
+	ErrDown = fmt.Errorf("%w: it is down", ErrUnreachable)
+	// ErrThrottled asks for fewer calls.
+	ErrThrottled = fmt.Errorf("%w: it is throttling", ErrUnreachable)
+	// ErrUnauthorized refuses the route's credentials.
+	ErrUnauthorized = fmt.Errorf("%w: it refuses the credentials", ErrUnreachable)
 	// ErrUncertain means that the delivery may have taken effect.
 	ErrUncertain = errors.New("the outcome is unknown")
 	// ErrNotAttempted is Reprise's own trouble. Nothing took effect, and no retry is used up.

@@ -16,15 +16,11 @@ export const park = { verb: "Park", done: "Parked", list: "/retries", path: "par
 
 export const reportFailure = (error) => toast("bad", sentence(error.message));
 
-/** Ends the filter at the service's present time, so that a change leaves alone what arrives while its question is open. */
-async function freeze(filter) {
-  const { now } = await get("/overview");
-  return filter.id || Date.parse(filter.until?.[0]) < Date.parse(now) ? filter : { ...filter, until: [now] };
-}
-
 async function askChange(change, filter, changed) {
-  const frozen = await freeze({ ...filter, ...(change.state && { state: [change.state] }) });
-  const { count } = await get(`${change.list}/count`, frozen);
+  const inState = { ...filter, ...(change.state && { state: [change.state] }) };
+  // With the service's present time, the change leaves alone what arrives while its question is open.
+  const { now } = await get("/overview");
+  const { count } = await get(`${change.list}/count`, inState);
   if (count === 0) return toast("warn", `Nothing that is selected is ${change.state ?? "waiting"} any more.`);
   ask({
     title: `${change.verb} ${plural(count, "message")}`,
@@ -32,7 +28,7 @@ async function askChange(change, filter, changed) {
     confirm: change.verb,
     danger: change.danger,
     async submit({ reason }) {
-      const result = await post(`${change.list}/${change.path}`, { ...selecting(frozen), reason });
+      const result = await post(`${change.list}/${change.path}`, { ...selecting(inState), as_of: now, reason });
       const skipped = result.skipped ? ` Skipped ${number(result.skipped)} that were being attempted or had just changed.` : "";
       toast(skipped ? "warn" : "good", `${change.done} ${plural(result.changed, "message")}.${skipped}`);
       changed?.();

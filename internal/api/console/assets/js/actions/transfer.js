@@ -36,7 +36,7 @@ export function askImport() {
     title: "Import dead letters",
     body: [
       field("File", h("input", { type: "file", name: "file", required: true }), "A Reprise export, or the RocketMQ dashboard's DLQ spreadsheet. Importing twice adds nothing."),
-      field("Route", routeSelect(null, "As the file says")),
+      field("Route", routeSelect(null, "As the file says", null, "")),
       reasonField(),
       h("details", null, h("summary", null, "For the dashboard's spreadsheet"), h("div.stack", null,
         field("The dashboard server's time zone", h("input", { name: "time_zone", placeholder: "Asia/Shanghai" }), "Without it, the spreadsheet's times are left out."),

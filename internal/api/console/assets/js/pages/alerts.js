@@ -9,6 +9,7 @@ const kinds = {
   new_cause: ["New cause", "warn", "/dead-letters"],
   dlq_surge: ["DLQ surge", "bad", "/causes"],
   backlog: ["Backlog", "warn", "/retries"],
+  failing: ["Failing", "bad", "/retries"],
   breaker_open: ["Breaker open", "bad", "/"],
 };
 
@@ -26,7 +27,7 @@ const columns = [
 ];
 
 export const alertsPage = (signal) => [
-  heading("Alerts", "One for each new cause, surge, growing backlog or open breaker."),
+  heading("Alerts", "One for each new cause, surge, failing route, growing backlog or open breaker."),
   live(signal, {
     load: () => get("/alerts", { route: parameter("route"), cursor: parameter("cursor") }, signal),
     every: () => 5,

@@ -54,6 +54,7 @@ function routeTable(routes) {
     ], ".fill"],
     ["Delivery", deliveryBadge],
     ["Breaker", ({ breaker }) => badge(breaker, breaker === "closed" ? "quiet" : "bad")],
+    ["At once", ({ concurrency_limit: limit }) => (limit ? number(limit) : h("span.muted", null, "–")), ".number"],
     ["Waiting", count("/retries", "backlog"), ".number"],
     ["Parked", count("/causes", "parked"), ".number"],
     ["Oldest", (route) => ago(route.oldest_parked)],

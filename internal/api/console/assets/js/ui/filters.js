@@ -14,8 +14,7 @@ const choices = (names) => names.map((name) => [name, label(name)]);
 const submitForm = ({ target }) => target.form.requestSubmit();
 
 /** A list of the routes that fills itself in. */
-export function routeSelect(signal, blank, onchange) {
-  const chosen = parameter("route");
+export function routeSelect(signal, blank, onchange, chosen = parameter("route")) {
   const element = select({ name: "route", "aria-label": "Route", onchange }, [["", blank], ...(chosen ? [[chosen, chosen]] : [])], chosen);
   get("/overview", {}, signal).then(
     ({ routes }) => element.append(...routes.filter(({ name }) => name !== chosen).map(({ name }) => new Option(name, name))),
