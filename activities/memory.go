@@ -17,7 +17,7 @@ const (
 	claimBytes   = 8 << 20
 	// messageOverhead stands for a message's headers and bookkeeping.
 	messageOverhead = 2 << 10
-	maxClaim        = 500
+	maxClaim        = 1000
 
 	// largeCohorts is how many cohorts feed a route's slots at once. Two let one
 	// claim while the other delivers; the rest wait without loading anything.
@@ -41,7 +41,7 @@ func (a *Retry) allowanceOf(routeName string) *allowance {
 // claimSize is how many messages one claim takes. A claimed message cannot be
 // parked or retried by hand, so claims run only a little ahead of deliveries.
 func claimSize(r *delivery.Route) int {
-	size := min(8*r.Limit(), maxClaim)
+	size := min(16*r.Limit(), maxClaim)
 	if r.Rate > 0 {
 		return int(min(float64(size), 1+r.Rate))
 	}

@@ -108,7 +108,7 @@ create index ledger_finished on reprise.ledger (state, changed_at) where state i
 create index ledger_ordered on reprise.ledger (order_key, order_position)
     where order_key is not null and state not in ('done', 'resolved', 'discarded');
 
--- Attempts that ended alike and were recorded together share a row. So that a message's rows
+-- Attempts that had one outcome and were recorded together share a row. So that a message's rows
 -- can be found without an index entry for each message, a row stays within a block of 256 IDs.
 -- A hand-back has a row to itself, because its outcome changes if the message returns.
 create table reprise.attempts (
@@ -127,9 +127,10 @@ create table reprise.attempts (
     workflow_id  text not null,
     messages     bigint[] not null,
     durations_ms integer[] not null,
-    error        text not null,
+    -- One for each message, or a single one that they all share.
+    errors       text[] not null,
     primary key (block, number, first)
-) with (toast_tuple_target = 4000);
+) with (toast_tuple_target = 8000);
 
 -- Where the broker stored each message that is handed back, if that is known.
 create table reprise.hand_backs (
@@ -181,6 +182,8 @@ create table reprise.claims (
     messages    bigint[] not null,
     versions    integer[] not null
 ) with (toast_tuple_target = 8000);
+-- A claim lives for moments, and is not worth compressing.
+alter table reprise.claims alter column messages set storage external, alter column versions set storage external;
 create index claims_cohort on reprise.claims (cohort);
 
 -- Keys go to one of four partitions in turn, so that old ones leave by truncation.
@@ -274,9 +277,9 @@ declare
     copied bigint;
 begin
     insert into reprise.attempts
-        (block, first, finished_at, number, retry, outcome, workflow_id, messages, durations_ms, error)
+        (block, first, finished_at, number, retry, outcome, workflow_id, messages, durations_ms, errors)
     select message / 256, min(message), finished_at, number, retry, outcome, workflow_id,
-        array_agg(message order by message), array_agg(duration_ms order by message), error
+        array_agg(message order by message), array_agg(duration_ms order by message), array[error]
     from reprise.attempts_v1 where message between low and high
     group by message / 256, finished_at, number, retry, outcome, workflow_id, error,
         case outcome when 'handed_back' then message end;

@@ -1,26 +1,16 @@
 package api
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/intake"
@@ -128,129 +118,4 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, share *entryShar
 	}
 	writeJSON(w, http.StatusAccepted, result)
 	return nil
-}
-
-var (
-	errShape   = errors.New(`send one JSON object, {"messages": [{"id": "...", "body": "..."}]}`)
-	errNotUTF8 = errors.New("it is not UTF-8: send other bytes as body_base64")
-)
-
-// readFailures decodes a wire.IntakeRequest one message at a time, so that the
-// request is never in memory twice and an error can say which message is at fault.
-func readFailures(body io.Reader, share *entryShare) ([]intake.Failure, error) {
-	// encoding/json would change a body by replacing what is not UTF-8.
-	text := transform.NewReader(transform.NewReader(body, unicode.BOMOverride(transform.Nop)), encoding.UTF8Validator)
-	decoder := json.NewDecoder(fullReads{text})
-	decoder.DisallowUnknownFields()
-	if err := expect(decoder, json.Delim('{'), "messages", json.Delim('[')); err != nil {
-		return nil, unreadable("the request", err)
-	}
-	var failures []intake.Failure
-	for decoder.More() {
-		if len(failures) == wire.MaxIntakeMessages {
-			return nil, problem(http.StatusRequestEntityTooLarge, "the request has over %d messages: send it in smaller parts", wire.MaxIntakeMessages)
-		}
-		failure, err := readFailure(decoder)
-		if err != nil {
-			return nil, unreadable(fmt.Sprintf("messages[%d]", len(failures)), err)
-		}
-		if err := share.take(&failure.Message); err != nil {
-			return nil, err
-		}
-		failures = append(failures, failure)
-	}
-	if err := expect(decoder, json.Delim(']'), json.Delim('}')); err != nil {
-		return nil, unreadable("the request", err)
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, unreadable("the request", errors.Join(err, fmt.Errorf("there is more after its end: %w", errShape)))
-	}
-	return failures, nil
-}
-
-// fullReads fills each buffer. json.Decoder scans a run of white space from its
-// start after every read, which with small reads takes quadratic time.
-type fullReads struct{ io.Reader }
-
-func (r fullReads) Read(p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
-		var more int
-		more, err = r.Reader.Read(p[n:])
-		n += more
-	}
-	return n, err
-}
-
-func expect(decoder *json.Decoder, tokens ...json.Token) error {
-	for _, want := range tokens {
-		got, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		if got != want {
-			return fmt.Errorf("found %q where %q belongs: %w", fmt.Sprint(got), fmt.Sprint(want), errShape)
-		}
-	}
-	return nil
-}
-
-// bounded is a message's keys or properties. It refuses too many of them before they take up memory.
-type bounded[T any] struct{ value T }
-
-func (b *bounded[T]) UnmarshalJSON(data []byte) error {
-	// Each comma stands for at least one byte as checkSize counts them.
-	if bytes.Count(data, []byte(",")) > wire.MaxHeaderBytes {
-		return problem(http.StatusRequestEntityTooLarge, "the keys and properties are over the limit of %d bytes",
-			wire.MaxHeaderBytes)
-	}
-	return json.Unmarshal(data, &b.value)
-}
-
-func readFailure(decoder *json.Decoder) (intake.Failure, error) {
-	var in struct {
-		wire.IntakeMessage
-		Keys       bounded[[]string]          `json:"keys"`
-		Properties bounded[map[string]string] `json:"properties"`
-	}
-	if err := decoder.Decode(&in); err != nil {
-		return intake.Failure{}, err
-	}
-	m := reprise.Message{ID: in.ID, Topic: in.Topic, Tag: in.Tag, Keys: in.Keys.value, Properties: in.Properties.value,
-		Body: in.BodyBase64}
-	switch {
-	case in.ID == "":
-		return intake.Failure{}, errors.New(`it has no "id", which is what tells a message sent twice from two that are alike`)
-	case in.Body != "" && len(in.BodyBase64) > 0:
-		return intake.Failure{}, errors.New("give body or body_base64, not both")
-	case in.Body != "":
-		m.Body = []byte(in.Body)
-	}
-	return intake.Failure{Message: m, Error: in.Error}, checkSize(&m, wire.MaxBodyBytes)
-}
-
-// unreadable says in the request's own terms what is wrong with a part of it.
-func unreadable(part string, err error) error {
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return err
-	}
-	status, detail := http.StatusUnprocessableEntity, strings.TrimPrefix(err.Error(), "json: ")
-	if known, ok := errors.AsType[*wire.Problem](err); ok {
-		status = known.Status
-	} else if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		detail = "body_base64 is not padded, standard base64: " + detail
-	} else if _, ok := errors.AsType[*json.SyntaxError](err); ok {
-		status, detail = http.StatusBadRequest, "it is not JSON: "+detail
-	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		detail = fmt.Sprintf("%s holds a JSON %s; a message is an object of strings, with keys a list of strings and properties an object of strings",
-			cmp.Or(strings.TrimPrefix(mismatch.Field, "IntakeMessage."), "it"), mismatch.Value)
-	}
-	switch {
-	case errors.Is(err, encoding.ErrInvalidUTF8):
-		status, detail = http.StatusBadRequest, errNotUTF8.Error()
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		status, detail = http.StatusBadRequest, "it ends early: "+errShape.Error()
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		status, detail = http.StatusRequestTimeout, "it took too long to arrive"
-	}
-	return problem(status, "nothing was stored, because of %s: %s", part, detail)
 }

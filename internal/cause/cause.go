@@ -22,34 +22,53 @@ const (
 // Causes are shown in Temporal, logs and alerts, so what the error copies from the message's body, properties or
 // keys, and anything that looks like a secret, goes too.
 func Of(errorText string, m *reprise.Message) string {
+	return foldFailure(errorText, (&privateText{message: m}).hide)
+}
+
+// foldFailure has hide take what is private out of each line.
+func foldFailure(errorText string, hide func(line string) string) string {
 	status, answer := cutStatus(errorText)
 	failure := readFailure(answer)
-	private := &privateText{message: m}
 
-	cause := strings.TrimSpace(status + fold(failure.line, private))
+	cause := strings.TrimSpace(status + fold(failure.line, hide))
 	if cause == "" {
 		return "no error was given"
 	}
-	if place := fold(failure.place, private); place != "" {
+	if place := fold(failure.place, hide); place != "" {
 		place = " at " + Shorten(place, maxPlace)
 		cause = Shorten(cause, maxLength-len(place)) + place
 	}
-	if wrapper := fold(failure.wrapper, private); wrapper != "" {
+	if wrapper := fold(failure.wrapper, hide); wrapper != "" {
 		cause += " (in " + wrapper + ")"
 	}
 	return Shorten(cause, maxLength)
 }
 
 // fold takes out of one line all that is private or differs from one message to the next.
-func fold(line string, private *privateText) string {
+func fold(line string, hide func(string) string) string {
 	if line == "" {
 		return ""
 	}
-	line = foldBrackets(private.hide(line[:min(len(line), examined)]))
-	words := strings.FieldsFunc(strings.ToValidUTF8(foldWords(line), ""), func(r rune) bool {
+	line = foldBrackets(hide(line[:min(len(line), examined)]))
+	if line = foldWords(line); isTidyASCII(line) {
+		return line
+	}
+	words := strings.FieldsFunc(strings.ToValidUTF8(line, ""), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r)
 	})
 	return strings.Join(words, " ")
+}
+
+// isTidyASCII is true of printable ASCII with single spaces between its words, which most lines are.
+func isTidyASCII(line string) bool {
+	previous := byte(' ')
+	for _, b := range []byte(line) {
+		if b < ' ' || b > '~' || b == ' ' && previous == ' ' {
+			return false
+		}
+		previous = b
+	}
+	return previous != ' '
 }
 
 // ID is a short handle for a cause, for filters and links.

@@ -106,10 +106,10 @@ func (r *Route) resultOf(m *reprise.Message, err error) route.Result {
 		}
 		return result
 	}
-	result := Failure(m, err.Error())
+	result := r.Failure(m, err.Error())
 	result.Heed(err)
 	if r.UnsafeToRepeat && errors.Is(err, target.ErrUncertain) {
-		result = Failure(m, "outcome unknown: "+err.Error())
+		result = r.Failure(m, "outcome unknown: "+err.Error())
 		result.Outcome, result.Park = route.Unknown, route.OutcomeUnknown
 	}
 	result.Missed = errors.Is(err, target.ErrUnreachable)
@@ -117,6 +117,6 @@ func (r *Route) resultOf(m *reprise.Message, err error) route.Result {
 }
 
 // Failure is the result of a delivery that failed with the given error text.
-func Failure(m *reprise.Message, errorText string) route.Result {
-	return route.Result{Outcome: route.Failed, Error: cause.Shorten(errorText, maxError), Cause: cause.Of(errorText, m)}
+func (r *Route) Failure(m *reprise.Message, errorText string) route.Result {
+	return route.Result{Outcome: route.Failed, Error: cause.Shorten(errorText, maxError), Cause: r.causes.Of(errorText, m)}
 }

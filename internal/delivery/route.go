@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/reprise-mq/reprise/internal/batch"
+	"github.com/reprise-mq/reprise/internal/cause"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/metrics"
 	"github.com/reprise-mq/reprise/internal/periodic"
@@ -37,7 +38,7 @@ func NewPipeline(ctx context.Context, s *store.Store, m *metrics.Metrics, stored
 	}
 	return &Pipeline{
 		store: s, metrics: m, stored: stored, alone: semaphore.NewWeighted(1),
-		promptOutcomes: outcomes(500, 10*time.Millisecond), retryOutcomes: outcomes(1000, 40*time.Millisecond),
+		promptOutcomes: outcomes(500, 10*time.Millisecond), retryOutcomes: outcomes(2000, 100*time.Millisecond),
 	}
 }
 
@@ -50,6 +51,7 @@ type Route struct {
 
 	pipeline *Pipeline
 	target   target.Target
+	causes   cause.Memory
 	// batches counts those whose outcomes are not all recorded.
 	batches atomic.Int64
 }

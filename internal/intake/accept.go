@@ -54,7 +54,7 @@ func (in *Intake) Accept(ctx context.Context, r *delivery.Route, failures []Fail
 	receipts := make([]Receipt, len(failures))
 	admissions := make([]admission, len(failures))
 	for i, f := range failures {
-		result := delivery.Failure(&f.Message, f.Error)
+		result := r.Failure(&f.Message, f.Error)
 		result.Park = f.Park
 		admissions[i] = admission{delivery.Conclude(&candidates[i].Claimed, result), candidates[i], &receipts[i]}
 	}

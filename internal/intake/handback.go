@@ -22,7 +22,7 @@ func (in *Intake) Return(ctx context.Context, r *delivery.Route, returns []Retur
 	err := untilSettled(ctx, returns, func(returns []Return) (early []Return, err error) {
 		rows := make([]store.Return, len(returns))
 		for i, back := range returns {
-			result := delivery.Failure(&back.Message, back.Error)
+			result := r.Failure(&back.Message, back.Error)
 			result.Park = back.Park
 			rows[i] = store.Return{Record: back.Stamp.Record, Key: back.Stamp.Key,
 				Attempt: back.Stamp.Attempt, Extra: max(int32(back.Deliveries)-back.Stamp.Attempt, 0), Result: result}

@@ -61,7 +61,7 @@ func (in *Intake) returnReported(ctx context.Context, r *delivery.Route, failure
 			return len(f.Message.Properties) > 0 && (!stamped || stamp.Record != back.Record || stamp.Attempt != back.Attempt)
 		})
 		if len(fitting) == 1 {
-			fitting[0].Result = delivery.Failure(&f.Message, f.Error)
+			fitting[0].Result = r.Failure(&f.Message, f.Error)
 			reports = append(reports, reported{i, fitting[0]})
 		}
 	}

@@ -87,7 +87,7 @@ func (m *move) statement() statement {
 }
 
 // updateEntries leaves every indexed column as it is unless the state or the cohort changes.
-// The IDs are sorted, and the arrays of waits and errors follow them.
+// The IDs are sorted, and the arrays of waits and errors follow them. It lacks the condition on the IDs.
 const updateEntries = `
 	update reprise.ledger l set
 		state = $5, version = $2 + 1, generation = $6, route = $7, policy = $8, cohort = $9, job = $10,
@@ -104,7 +104,7 @@ const updateEntries = `
 			when $23 = 'park' then ($4::text[])[width_bucket(id, $1)] || case when $24 then ` + lastError + ` else '' end
 			when error is null and $20 <> '' then ` + lastError + `
 			else error end
-	where id = any($1) and version = $2 returning id`
+	where version = $2 and `
 
 // purgeEntries deletes the messages that have the IDs in $1 and the version $2, and returns their IDs. A key that
 // is still one of theirs, and that is to outlive its message, is told when the message finished.
@@ -124,18 +124,17 @@ const purgeEntries = `
 		where key = any(array(select dedupe_key from contents where (select ids from outliving) is not null))
 			and message = (select ids from outliving)[width_bucket(message, (select ids from outliving))]
 	)
-	select id from gone`
+	select array_agg(id) from gone`
 
 // queueWrite updates or deletes the rows of moves that share a statement, and marks those that applied.
 func queueWrite(batch *pgx.Batch, moves []*move) {
 	first, ids := moves[0], column(moves, (*move).id)
 	markApplied := func(rows pgx.Rows) error {
-		var id int64
-		_, err := pgx.ForEachRow(rows, []any{&id}, func() error {
+		changed, err := pgx.CollectExactlyOneRow(rows, pgx.RowTo[[]int64])
+		for _, id := range changed {
 			place, _ := slices.BinarySearch(ids, id)
 			moves[place].applied = true
-			return nil
-		})
+		}
 		return err
 	}
 	to := &first.to
@@ -153,7 +152,8 @@ func queueWrite(batch *pgx.Batch, moves []*move) {
 	if first.event == lifecycle.Park {
 		errorTexts = column(moves, func(m *move) string { return storable(m.error) })
 	}
-	batch.Queue(updateEntries, ids, first.from.Version, waits, errorTexts,
+	update := `with changed as (` + updateEntries + among("id", ids) + ` returning id) select array_agg(id) from changed`
+	batch.Queue(update, ids, first.from.Version, waits, errorTexts,
 		to.State, to.Generation, to.Route, to.Policy, orNull(to.Cohort), orNull(to.Job),
 		to.WorkflowID, to.Attempts, to.Retry, to.Redrives, to.Suspicion, to.Once, to.Started,
 		to.Undecodable, to.Cause, to.Reason, storable(first.note), to.parkedCauseID(),

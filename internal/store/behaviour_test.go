@@ -63,15 +63,15 @@ func TestAttemptsThatEndAlikeShareARowAndStillReadApart(t *testing.T) {
 	_, claimed := d.claim(d.cohortOf(ids[0]), func(int64) bool { return true })
 	outcomes := make([]store.Outcome, len(claimed))
 	for i, c := range claimed {
-		result := failed([]string{"even", "odd"}[i%2])
+		result := failed([]string{"even", `"odd"\`}[i%2])
 		result.Duration = time.Duration(i) * time.Millisecond
 		outcomes[i] = outcome(c, result)
 	}
 	must(d.RecordOutcomes(d.ctx, outcomes))(d)
 
-	require.Equal(t, 3, value[int](d, `select count(*) from reprise.attempts`))
+	require.Equal(t, 4, value[int](d, `select count(*) from reprise.attempts`))
 	m := d.show(ids[101])
-	require.Equal(t, "odd (in full)", m.Error)
+	require.Equal(t, `"odd"\ (in full)`, m.Error)
 	require.Equal(t, view.Attempt{Number: 2, Retry: 1, FinishedAt: m.History[1].FinishedAt, DurationMS: 101, Outcome: "failed", Error: m.Error}, m.History[1])
 	require.EqualValues(t, 128, must(d.CountRetries(d.ctx, store.Filter{Error: "even"}))(d))
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -46,6 +47,8 @@ type Claimed struct {
 	RoundBegan, Due time.Time
 	// MissedSince is when its attempts began to miss the target, by the same clock, or zero unless Entry.Missed.
 	MissedSince time.Time
+	// edits counts those that gave the message a new idempotency key.
+	edits int
 }
 
 // Stored is false for a message that has yet to fail.
@@ -138,12 +141,17 @@ func (s *Store) ClaimMembers(ctx context.Context, claim *Claim, cohort int64, ro
 	var won []*Claimed
 	err := transactByKey(ctx, s.hot, func(ctx context.Context, tx pgx.Tx) error {
 		var (
-			others []claimRow
-			found  []*Claimed
-			batch  pgx.Batch
+			others  []claimRow
+			found   []*Claimed
+			records []Record
+			batch   pgx.Batch
 		)
 		queueLock(&batch, []int64{cohort}, &others)
-		batch.Queue(claimedByID, column(rows, func(r RowVersion) int64 { return r.ID })).Query(into(&found, scanClaimed))
+		ids := distinct(column(rows, func(r RowVersion) int64 { return r.ID }))
+		batch.Queue(`select clock_timestamp(), l.missed_at, `+edits+`, `+entryColumns+`
+			from reprise.ledger l where `+among("l.id", ids)+` order by l.id`, ids).Query(into(&found, scanClaimed))
+		batch.Queue(`select `+recordColumns+` from reprise.messages m where `+among("m.id", ids)+` order by m.id`, ids).
+			Query(into(&records, func(row pgx.CollectableRow) (Record, error) { return scanRecord(row) }))
 		if err := send(ctx, tx, &batch); err != nil {
 			return err
 		}
@@ -151,6 +159,12 @@ func (s *Store) ClaimMembers(ctx context.Context, claim *Claim, cohort int64, ro
 		won = only(found, func(c *Claimed) bool { return wanted.has(&c.Entry) && !taken.has(&c.Entry) })
 		if len(won) == 0 {
 			return nil
+		}
+		for _, c := range won {
+			// The cohort's lock keeps its members from being edited or purged between the two reads.
+			place, _ := slices.BinarySearchFunc(records, c.Entry.ID, func(r Record, id int64) int { return cmp.Compare(r.ID, id) })
+			c.Message, c.Key = records[place].Message, records[place].Key
+			c.Message.Attempt, c.Message.IdempotencyKey = int(c.Entry.Attempts)+1, idempotencyKey(c.Key, c.edits)
 		}
 		_, err := tx.Exec(ctx, `insert into reprise.claims (id, cohort, lease_until, messages, versions)
 			values ($1, $2, now() + $3, $4, $5)`, claim.Token, cohort, claim.Lease,
@@ -170,20 +184,14 @@ func (s *Store) ClaimMembers(ctx context.Context, claim *Claim, cohort int64, ro
 	return won, nil
 }
 
-var claimedByID = `select ` + recordColumns + `, clock_timestamp(), l.missed_at, ` + edits + `, ` + entryColumns + `
-	from reprise.ledger l` + messageOf("l.id") + `where l.id = any($1) order by l.id`
-
+// scanClaimed reads all but the message.
 func scanClaimed(row pgx.CollectableRow) (*Claimed, error) {
 	var (
 		c           = &Claimed{}
 		databaseNow time.Time
 		missedAt    *time.Time
-		edited      int
 	)
-	record, err := scanRecord(row, append([]any{&databaseNow, &missedAt, &edited}, c.Entry.fields()...)...)
-	c.Message, c.Key = record.Message, record.Key
-	c.Message.Attempt = int(c.Entry.Attempts) + 1
-	c.Message.IdempotencyKey = idempotencyKey(c.Key, edited)
+	err := row.Scan(append([]any{&databaseNow, &missedAt, &c.edits}, c.Entry.fields()...)...)
 	now := time.Now()
 	c.RoundBegan, c.Due = now.Add(c.Entry.RoundAt.Sub(databaseNow)), now.Add(c.Entry.DueAt.Sub(databaseNow))
 	if missedAt != nil {

@@ -86,7 +86,7 @@ const insertKeys = `
 	select ` + currentPeriod + `, key, content, nullif(claim, 0),
 		case when claim <> 0 then now() + lease * interval '1 millisecond' end, nullif(message, 0)
 	from unnest($1::uuid[], $2::uuid[], $3::bigint[], $4::bigint[], $5::bigint[]) c (key, content, claim, lease, message)
-	where key not in (select key from reprise.dedupe where key = any($1))
+	where key not in (select key from reprise.dedupe where key = any($1) and period <> ` + currentPeriod + `)
 	on conflict do nothing returning width_bucket(key, $1)`
 
 // keyRow is a dedupe row after the claims were made.

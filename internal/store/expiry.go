@@ -77,13 +77,19 @@ func (s *Store) purgeAll(ctx context.Context, condition string, args ...any) (to
 	}
 }
 
-// queueForgetAttempts deletes the rows of attempts whose last message the moves have purged.
+// queueForgetAttempts deletes the rows of attempts whose last message the moves have
+// purged. From the rows that stay, it takes the errors of the messages that have gone.
 func queueForgetAttempts(batch *pgx.Batch, moves []*move) {
-	if purged := only(moves, func(m *move) bool { return m.event == lifecycle.Expire }); len(purged) > 0 {
-		batch.Queue(`delete from reprise.attempts a
-			where block = any($1) and (select true from reprise.ledger where id = any(a.messages) limit 1) is null`,
-			blocksOf(column(purged, (*move).id)))
+	purged := column(only(moves, func(m *move) bool { return m.event == lifecycle.Expire }), (*move).id)
+	if len(purged) == 0 {
+		return
 	}
+	batch.Queue(`delete from reprise.attempts a
+		where block = any($1) and (select true from reprise.ledger where id = any(a.messages) limit 1) is null`, blocksOf(purged))
+	batch.Queue(`update reprise.attempts set errors = array(
+			select case when ($2::bigint[])[width_bucket(id, $2)] = id then '' else error end
+			from unnest(messages, errors) with ordinality each (id, error, place) order by place)
+		where block = any($1) and cardinality(errors) > 1 and messages && $2`, blocksOf(purged), purged)
 }
 
 // ExpireTrails deletes the audit rows, and the notes of duplicates, that are older than they are kept.

@@ -163,8 +163,8 @@ func queueHandBacks(batch *pgx.Batch, moves []*move) {
 	ids := column(ended, (*move).id)
 	batch.Queue(`delete from reprise.hand_backs where message = any($1)`, ids)
 	batch.Queue(`
-		update reprise.attempts set finished_at = now(), (outcome, error) = (
-			select ($3::text[])[i], ($4::text[])[i] from width_bucket(first, $1::bigint[]) i)
+		update reprise.attempts set finished_at = now(), (outcome, errors) = (
+			select ($3::text[])[i], array[($4::text[])[i]] from width_bucket(first, $1::bigint[]) i)
 		where block = any($2) and outcome = 'handed_back' and first = ($1::bigint[])[width_bucket(first, $1)]`,
 		ids, blocksOf(ids),
 		column(ended, func(m *move) string { return string(m.handBackEnd.Outcome) }),

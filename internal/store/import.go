@@ -127,9 +127,9 @@ func insertLetters(ctx context.Context, tx pgx.Tx, letters []*Import, now time.T
 	)
 	for _, l := range letters {
 		for _, a := range l.History {
-			attempts = append(attempts, attempt{l.ID, int32(a.DurationMS), attemptRow{
+			attempts = append(attempts, attempt{l.ID, int32(a.DurationMS), a.Error, attemptRow{
 				number: int32(a.Number), retry: int32(a.Retry), finishedAt: a.FinishedAt.UTC(),
-				outcome: route.Outcome(a.Outcome), error: a.Error,
+				outcome: route.Outcome(a.Outcome),
 			}})
 		}
 		for i, r := range l.Revisions {

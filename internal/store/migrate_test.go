@@ -47,7 +47,7 @@ func TestAMigrationThatIsInterruptedGoesOnAndKeepsEveryRow(t *testing.T) {
 
 	// An uncommitted row with an ID of the second batch makes the migration wait there.
 	blocker := must(d.sql.Begin(d.ctx))(d)
-	must(blocker.Exec(d.ctx, `insert into reprise.attempts select 15000 / 256, id, now(), 2, 1, 'failed', '', '{}', '{}', ''
+	must(blocker.Exec(d.ctx, `insert into reprise.attempts select 15000 / 256, id, now(), 2, 1, 'failed', '', '{}', '{}', '{}'
 		from generate_series(15000, 15005) id`))(d)
 	ctx, interrupt := context.WithCancel(d.ctx)
 	interrupted := make(chan error)
@@ -68,7 +68,8 @@ func TestAMigrationThatIsInterruptedGoesOnAndKeepsEveryRow(t *testing.T) {
 			from (select id % 6 as sixth, state, count(*) as n from reprise.ledger group by 1, 2) states`))
 	d.requireCountsMatchRows()
 	require.Zero(t, value[int](d, `select count(*) from attempts_before old full join (
-			select unnest(messages) as message, number, retry, unnest(durations_ms) as duration_ms, outcome, error, finished_at
+			select unnest(messages) as message, number, retry, unnest(durations_ms) as duration_ms, outcome, errors[1] as error,
+				finished_at
 			from reprise.attempts) new using (message, number)
 		where (old.retry, old.duration_ms, old.outcome, old.error, old.finished_at)
 			is distinct from (new.retry, new.duration_ms, new.outcome, new.error, new.finished_at)`))

@@ -59,6 +59,15 @@ func column[T, F any](items []T, field func(T) F) []F {
 	return values
 }
 
+// among is the condition that a column is one of ids, which are sorted and passed as $1. A storm's
+// IDs are nearly consecutive, and one walk along the index is then cheaper than a descent for each.
+func among(id string, ids []int64) string {
+	if len(ids) > 1 && ids[len(ids)-1]-ids[0] < 4*int64(len(ids)) {
+		return id + ` between ($1::bigint[])[1] and $1[cardinality($1)] and $1[width_bucket(` + id + `, $1)] = ` + id + ` + 0`
+	}
+	return id + ` = any($1)`
+}
+
 // only returns the items that pass, in a slice of their own.
 func only[T any](items []T, passes func(T) bool) (passed []T) {
 	for _, item := range items {

@@ -22,7 +22,8 @@ create or replace view seen.backlog as
 create or replace view seen.dead_letters as
 	select * from reprise.ledger where parked_at is not null or state = 'handed_back';
 create or replace view seen.attempts as
-	select unnest(messages) as message, number, retry, outcome, error, finished_at, workflow_id from reprise.attempts;
+	select message, number, retry, outcome, coalesce(error, errors[1]) as error, finished_at, workflow_id
+	from reprise.attempts, unnest(messages, errors) own (message, error);
 create or replace view seen.dedupe as
 	select key, message, case when l.id is null then done_at
 		when l.state in ('done', 'resolved', 'handed_back') then l.changed_at end as done_at
