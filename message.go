@@ -28,7 +28,7 @@ type Message struct {
 	// made before the message reached Reprise.
 	Attempt int
 	// IdempotencyKey is the same for every attempt, redrive and duplicate of
-	// the message. Pass it on to services that accept one.
+	// the message, until an operator edits it. Pass it on to services that accept one.
 	IdempotencyKey string
 }
 

@@ -234,6 +234,9 @@ alter table reprise.answers
     add column failing           real not null default 0,
     add column concurrency_limit integer not null default 0;
 
+alter table reprise.alerts drop constraint alerts_kind,
+    add constraint alerts_kind check (kind in ('new_cause', 'dlq_surge', 'failing', 'backlog', 'breaker_open'));
+
 -- The edit that replaced this revision gave the message a new idempotency key. Those of release 0.1.0 did not.
 alter table reprise.revisions add column new_key boolean not null default false;
 

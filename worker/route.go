@@ -31,7 +31,8 @@ type Route struct {
 	// Rules choose other policies. The first match wins.
 	Rules []Rule
 
-	// DedupeKey is "property:NAME", "keys" or "json:PATH". Messages that lack it, and all
+	// DedupeKey is "property:NAME", "keys" or "json:PATH", which counts together with the topic and the tag.
+	// Messages that lack it, and all
 	// messages if it is empty, are known by their topic, ID and content.
 	DedupeKey string
 	// ConflictIsDuplicate drops, rather than parks, a message with a known DedupeKey and another body.

@@ -84,7 +84,7 @@ func TestEveryKeyReachesItsSetting(t *testing.T) {
 			{Topic: "orders", Tag: "refunded", Policy: policy.WithMaxRetries(0)},
 		},
 		Dedupe: route.Dedupe{Key: "json:order.id", ConflictIsDuplicate: true}, UnsafeToRepeat: true,
-		Timeout: 3 * time.Second, Concurrency: 8, Rate: 50, Lease: 20 * time.Second, ParkedWait: time.Hour,
+		Timeout: 3 * time.Second, Concurrency: 8, Adaptive: true, Rate: 50, Lease: 20 * time.Second, ParkedWait: time.Hour,
 		Cohort:  route.Cohort{MaxSize: 500, Burst: 10, Rate: 0.5},
 		Breaker: route.Breaker{Disabled: true, Threshold: 5, MaxHold: 2 * time.Hour},
 	}, orders.Spec)

@@ -54,7 +54,7 @@ func (r *Route) attempt(ctx context.Context, lease *Lease, c *store.Claimed) (re
 	}
 	result = r.resultOf(&c.Message, err)
 	if result.Missed {
-		m := miss{c.Message.IdempotencyKey, kindOf(err), c.MissedSince}
+		m := miss{message: c.Message.IdempotencyKey, kind: kindOf(err), since: c.MissedSince, beside: r.slots.taken() > 1}
 		verdict := r.sawMiss(ctx, began, m, result.Cause, err)
 		leave()
 		if excused, pause := r.excuses(m, verdict); excused && result.Outcome == route.Failed {

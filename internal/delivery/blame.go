@@ -38,6 +38,8 @@ type miss struct {
 	kind    missKind
 	// since is when the message began to miss the target, or zero if its last attempt was no miss.
 	since time.Time
+	// beside is true if other calls were under way.
+	beside bool
 }
 
 func kindOf(err error) missKind {
@@ -87,7 +89,8 @@ func (e *evidence) isBad(m miss) bool { return !m.since.IsZero() && e.answeredAt
 
 // showsOutage adds a miss, and reports whether the breaker should now open.
 func (e *evidence) showsOutage(now time.Time, m miss) bool {
-	if e.Disabled || e.isBad(m) {
+	// A target that refuses the calls beyond those that it is working on is not down.
+	if e.Disabled || e.isBad(m) || m.kind == throttled && m.beside {
 		return false
 	}
 	e.forgetBefore(now.Add(-outageWindow))

@@ -35,6 +35,12 @@ func (s *slots) size() int {
 	return s.sizeLocked()
 }
 
+func (s *slots) taken() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.busy
+}
+
 func (s *slots) sizeLocked() int {
 	if s.adaptive == nil {
 		return s.ceiling

@@ -60,7 +60,7 @@ func TestAnswersToAnotherProcessKeepTheBreakerClosed(t *testing.T) {
 
 	f.deliver(arrival("bad-1", "x"))
 	require.NoError(t, bridge.Intake.Deliver(t.Context(), healthy, []intake.Arrival{arrival("good", "x")}))
-	f.await(1, "answers")
+	f.await(1, "answers where at is not null")
 	stored, err := f.Store.Route(t.Context(), "orders")
 	require.NoError(t, err)
 	f.orders.Sync(stored.RouteState)

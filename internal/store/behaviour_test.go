@@ -168,7 +168,6 @@ func TestWritesWaitOutAFailoverAndThenWorkOnTheSameStore(t *testing.T) {
 }
 
 func TestARouteHasABoundedNumberOfCauses(t *testing.T) {
-	t.Parallel()
 	d := newDatabase(t)
 	park := func(from, to int) (last int64) {
 		var failures []store.Outcome

@@ -28,10 +28,11 @@ func (s *Store) CloseBreaker(ctx context.Context, routeName string) (RouteState,
 }
 
 func (s *Store) changeBreaker(ctx context.Context, routeName, update, cause string) (state RouteState, err error) {
+	asked := time.Now()
 	var batch pgx.Batch
 	batch.Queue(update, routeName, cause)
 	batch.Queue(`select `+routeStateColumns+` from reprise.routes where name = $1`, routeName).QueryRow(func(row pgx.Row) (err error) {
-		state, err = scanRouteState(row)
+		state, err = scanRouteState(row, asked)
 		return err
 	})
 	err = s.hot.SendBatch(ctx, &batch).Close()

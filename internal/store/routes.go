@@ -49,7 +49,8 @@ const routeStateColumns = `name, paused, breaker, breaker_changed_at, coalesce(n
 	coalesce(breaker = 'open' and not paused and probe_at <= now(), false),
 	(select clock_timestamp() - at from reprise.answers where route = name)`
 
-func scanRouteState(row pgx.Row, more ...any) (RouteState, error) {
+// scanRouteState takes the time before the query was sent, so that a slow answer cannot make AnsweredAt too late.
+func scanRouteState(row pgx.Row, asked time.Time, more ...any) (RouteState, error) {
 	var (
 		r         RouteState
 		changedAt *time.Time
@@ -58,13 +59,13 @@ func scanRouteState(row pgx.Row, more ...any) (RouteState, error) {
 	err := row.Scan(append([]any{&r.Name, &r.Paused, &r.Breaker, &changedAt, &r.BreakerAge, &r.BreakerCause,
 		&r.ProbeDue, &silence}, more...)...)
 	if r.BreakerChangedAt = orZero(changedAt); silence != nil {
-		r.AnsweredAt = time.Now().Add(-*silence)
+		r.AnsweredAt = asked.Add(-*silence)
 	}
 	return r, err
 }
 
 func scanRoute(row pgx.CollectableRow) (r Route, err error) {
-	r.RouteState, err = scanRouteState(row, &r.Spec, &r.Removed)
+	r.RouteState, err = scanRouteState(row, time.Now(), &r.Spec, &r.Removed)
 	return r, err
 }
 
@@ -92,7 +93,8 @@ func (s *Store) Route(ctx context.Context, name string) (Route, error) {
 
 // RouteStates is Routes without the settings, cheap enough to poll.
 func (s *Store) RouteStates(ctx context.Context) ([]RouteState, error) {
-	return collect(ctx, s.hot, func(row pgx.CollectableRow) (RouteState, error) { return scanRouteState(row) },
+	asked := time.Now()
+	return collect(ctx, s.hot, func(row pgx.CollectableRow) (RouteState, error) { return scanRouteState(row, asked) },
 		`select `+routeStateColumns+` from reprise.routes order by name`)
 }
 

@@ -115,8 +115,8 @@ func TestMessagesAreShownExactlyAndStayInert(t *testing.T) {
 		wire.IntakeMessage{ID: "json", Body: `{"z":12345678901234567890,"2":1.10,"1":"\u0041,]","z":[]}`, Error: "reversed \u202egnp.exe"},
 		wire.IntakeMessage{ID: "binary", BodyBase64: []byte("\x00\xffAB")},
 		wire.IntakeMessage{ID: "large", Body: strings.Repeat("[", 300<<10)},
-		// A cause hides what the message has too, so this one has the markup only in its error.
-		wire.IntakeMessage{ID: "cause", Body: "0", Error: markup})
+		// A cause hides what the message has too, so these have the markup only in their error.
+		wire.IntakeMessage{ID: "0", Error: markup}, wire.IntakeMessage{ID: "1", Error: markup})
 	openMessage := func(i int) { b.open(fmt.Sprintf("%s/messages/%d", d.URL, receipts[i].ID)) }
 	inert := func(text string) {
 		t.Helper()
