@@ -71,7 +71,7 @@ func (b *running) endClaim() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), b.Spec.Lease)
 	defer cancel()
-	_ = b.pipeline.store.EndClaim(ctx, b.Batch.Lease.Claim) // It will lapse instead.
+	_ = b.pipeline.store.EndClaim(ctx, b.Lease.Claim) // It will lapse instead.
 }
 
 // begin starts a message's attempt in the background, or records why it gets none.
@@ -102,7 +102,7 @@ func (b *running) begin(ctx context.Context, index int, c *store.Claimed) {
 		return
 	}
 	go func() {
-		result, committed := b.attempt(context.WithoutCancel(ctx), b.Batch.Lease, c)
+		result, committed := b.attempt(context.WithoutCancel(ctx), b.Lease, c)
 		if committed {
 			b.end(index, c, true, afterwards)
 		} else {

@@ -50,8 +50,8 @@ func TestAWorkerWithAnotherDatabaseDoesNoHarm(t *testing.T) {
 	f.await(10, "cohorts where phase = 'started'")
 	workflowIDs := enginetest.Value[[]string](f.Engine, `select array_agg(workflow_id) from reprise.cohorts`)
 	f.eventually(func() bool {
-		description, err := f.Temporal.DescribeWorkflowExecution(t.Context(), workflowIDs[0], "")
-		return err == nil && strings.Contains(fmt.Sprint(description.GetPendingActivities()), "a worker with another database")
+		description, err := f.Temporal.DescribeWorkflow(t.Context(), workflowIDs[0], "")
+		return err == nil && strings.Contains(fmt.Sprint(description.RawResponse.GetPendingActivities()), "a worker with another database")
 	})
 
 	f.Start(engine.WorkerOptions{})

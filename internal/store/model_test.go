@@ -306,7 +306,7 @@ func (m *model) redriveByJob() {
 	chosen, f := m.some()
 	chosen = slices.DeleteFunc(chosen, func(l *letter) bool { return l.state != "parked" })
 	newRound := m.chance()
-	job, err := m.database.redrive(f, store.JobOptions{NewRound: newRound}, m.chance())
+	job, err := m.redrive(f, store.JobOptions{NewRound: newRound}, m.chance())
 	if len(chosen) == 0 {
 		require.ErrorIs(m.t, err, store.ErrNothingSelected)
 		return
