@@ -42,7 +42,8 @@ const (
 	toPark
 )
 
-// feed returns once each member's attempt has begun. It begins no more when ctx ends, the worker is stopping or the route is held.
+// feed returns once each member's attempt has begun. It begins no more when ctx ends, the worker is stopping or the
+// route is held.
 func (p *pass) feed(ctx context.Context, due []store.Due, how admission) error {
 	feeding, stop := context.WithCancel(ctx)
 	defer stop()

@@ -99,7 +99,8 @@ func (a *Retry) status(ctx context.Context, in workflows.InspectInput) (workflow
 			return status, err
 		}
 		// Workflows have one word for both kinds of success.
-		if status.Fate = string(state); state == lifecycle.Done || state == lifecycle.Resolved {
+		status.Fate = string(state)
+		if state == lifecycle.Done || state == lifecycle.Resolved {
 			status.Fate = string(route.Succeeded)
 		}
 	}

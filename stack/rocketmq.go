@@ -83,7 +83,8 @@ func (s *stack) planRocketMQ(ctx context.Context) (chain, error) {
 
 func newRocketMQHome(dir string, jars jarDir) rocketMQHome {
 	// RocketMQ 4.9 and its mqadmin look for these names.
-	conf := map[string]string{"logback_broker.xml": logbackConf, "logback_namesrv.xml": logbackConf, "logback_tools.xml": logbackConf}
+	conf := map[string]string{"logback_broker.xml": logbackConf, "logback_namesrv.xml": logbackConf,
+		"logback_tools.xml": logbackConf}
 	return rocketMQHome{dir: dir, jars: jars, conf: conf}
 }
 

@@ -43,7 +43,8 @@ func readFailures(body io.Reader, share *entryShare) ([]intake.Failure, error) {
 	var failures []intake.Failure
 	for decoder.PeekKind() != ']' {
 		if len(failures) == wire.MaxIntakeMessages {
-			return nil, problem(http.StatusRequestEntityTooLarge, "the request has over %d messages: send it in smaller parts", wire.MaxIntakeMessages)
+			return nil, problem(http.StatusRequestEntityTooLarge,
+				"the request has over %d messages: send it in smaller parts", wire.MaxIntakeMessages)
 		}
 		failure, err := readFailure(decoder)
 		if err != nil {

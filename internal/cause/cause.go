@@ -50,7 +50,8 @@ func fold(line string, hide func(string) string) string {
 		return ""
 	}
 	line = foldBrackets(hide(line[:min(len(line), examined)]))
-	if line = foldWords(line); isTidyASCII(line) {
+	line = foldWords(line)
+	if isTidyASCII(line) {
 		return line
 	}
 	words := strings.FieldsFunc(strings.ToValidUTF8(line, ""), func(r rune) bool {

@@ -109,7 +109,8 @@ func percentEscape(text []byte) (meaning string, size int) {
 
 func entity(text []byte) (meaning string, size int) {
 	size = bytes.IndexByte(text[:min(len(text), maxEntity)], ';') + 1
-	if meaning = html.UnescapeString(string(text[:size])); len(meaning) == size {
+	meaning = html.UnescapeString(string(text[:size]))
+	if len(meaning) == size {
 		return "", 0
 	}
 	return meaning, size

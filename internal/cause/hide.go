@@ -44,7 +44,8 @@ func hideWords(line string, text plainText, m *reprise.Message) string {
 	joined := make([]bool, len(c.tokens)+1)
 	start := 0
 	for i := 1; i <= len(c.tokens); i++ {
-		if joined[i] = i < len(c.tokens) && c.followsInText(i); !joined[i] {
+		joined[i] = i < len(c.tokens) && c.followsInText(i)
+		if !joined[i] {
 			c.hideIfCopied(c.tokens[start:i])
 			start = i
 		}

@@ -98,7 +98,8 @@ func (t plainText) addRune(r rune) plainText {
 		return t.addGap(wordGap)
 	}
 	for _, part := range norm.NFKD.String(string(r)) {
-		if part = unicode.ToLower(unicode.ToUpper(part)); part == 'ß' {
+		part = unicode.ToLower(unicode.ToUpper(part))
+		if part == 'ß' {
 			t = append(t, "ss"...)
 		} else if unicode.IsLetter(part) || unicode.IsNumber(part) {
 			t = utf8.AppendRune(t, part)

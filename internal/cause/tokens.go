@@ -58,7 +58,8 @@ func tokenize(line string) []token {
 			}
 		case standsAlone(r):
 			t.alone = true
-			if commonEnds = max(commonEnds, i+commonPrefix(line[i:])); i < commonEnds {
+			commonEnds = max(commonEnds, i+commonPrefix(line[i:]))
+			if i < commonEnds {
 				t.kind = common
 			}
 		case inSpacedWord(r):

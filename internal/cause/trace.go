@@ -43,7 +43,8 @@ func readFailure(text string) failure {
 	first := strings.TrimSpace(lines[0])
 	var f failure
 	if start := slices.IndexFunc(lines, startsPythonTrace); start >= 0 {
-		if f = readPython(lines[start:]); start > 0 && f.wrapper == "" {
+		f = readPython(lines[start:])
+		if start > 0 && f.wrapper == "" {
 			f.wrapper = first
 		}
 	}
@@ -174,7 +175,8 @@ func headline(lines []string) string {
 // firstProse returns the first line that is not blank, unless it starts a JSON or HTML document.
 func firstProse(lines []string) string {
 	for _, line := range lines {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			if strings.ContainsAny(line[:1], "{[<") {
 				return ""
 			}

@@ -46,7 +46,8 @@ func commonPrefix(text string) int {
 	longest, end := 0, 0
 	for range maxChineseWord {
 		_, size := utf8.DecodeRuneInString(text[end:])
-		if end += size; vocabulary[text[:end]] {
+		end += size
+		if vocabulary[text[:end]] {
 			longest = end
 		}
 	}

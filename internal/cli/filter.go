@@ -44,7 +44,8 @@ func (f *filterFlags) registerDLQ(a *app, cmd *cobra.Command) {
 // registerState adds --state, for commands that read dead letters in any state.
 func (f *filterFlags) registerState(cmd *cobra.Command) {
 	choiceFlag(cmd, &f.State, "state", "only messages in this state, by default parked",
-		view.StateParked, view.StateRedriving, view.StateHandedBack, view.StateResolved, view.StateDiscarded, view.StateDone, view.AnyState)
+		view.StateParked, view.StateRedriving, view.StateHandedBack, view.StateResolved, view.StateDiscarded,
+		view.StateDone, view.AnyState)
 }
 
 // filter joins the flags with the IDs that were given as arguments.

@@ -107,7 +107,8 @@ func (a *app) jobsResults() *cobra.Command {
 			return jobResultListing.print(a, c.JobResults(ctx, id, result, limit))
 		})
 	choiceFlag(cmd, &result, "result", "only messages with this result",
-		view.ResultPending, view.ResultRunning, view.ResultResolved, view.ResultHandedBack, view.ResultFailed, view.ResultSkipped)
+		view.ResultPending, view.ResultRunning, view.ResultResolved, view.ResultHandedBack, view.ResultFailed,
+		view.ResultSkipped)
 	limitFlag(cmd, &limit)
 	return cmd
 }

@@ -97,7 +97,8 @@ func (a *app) routesDelete() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.result(purged, "Deleted route %s, with %s.", args[0], counted(purged.Count, "finished or discarded message"))
+			return a.result(purged, "Deleted route %s, with %s.", args[0],
+				counted(purged.Count, "finished or discarded message"))
 		}),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask first")

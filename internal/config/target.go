@@ -74,7 +74,8 @@ func (t *HTTPTLS) load() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("tls.ca must name a readable file: %w", withoutPath(err))
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, errors.New("the file of tls.ca holds no PEM certificate")
 		}
 	}

@@ -50,7 +50,8 @@ func (r *Route) attempt(ctx context.Context, lease *Lease, c *store.Claimed) (re
 		return route.Result{}, false
 	}
 	if took >= r.Timeout && errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, target.ErrDown) {
-		err = target.Mark(fmt.Errorf("timed out after %s", duration.Format(r.Timeout)), target.ErrUnreachable, target.ErrUncertain)
+		err = target.Mark(fmt.Errorf("timed out after %s", duration.Format(r.Timeout)), target.ErrUnreachable,
+			target.ErrUncertain)
 	}
 	result = r.resultOf(&c.Message, err)
 	if result.Missed {

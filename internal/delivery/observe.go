@@ -110,7 +110,8 @@ func (g *Gate) announce() {
 
 // count needs g.mu.
 func (g *Gate) count(failed bool) {
-	if g.report.Attempts++; failed {
+	g.report.Attempts++
+	if failed {
 		g.report.Failures++
 	}
 }

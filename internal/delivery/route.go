@@ -34,7 +34,8 @@ type Pipeline struct {
 // NewPipeline returns a Pipeline that can record outcomes until ctx ends.
 func NewPipeline(ctx context.Context, s *store.Store, m *metrics.Metrics, stored func()) *Pipeline {
 	outcomes := func(maxItems int, pace time.Duration) *batch.Group[store.Outcome, bool] {
-		return batch.New(ctx, batch.Options{MaxItems: maxItems, Flushers: 2, Pace: pace, Passing: store.Passing}, s.RecordOutcomes)
+		return batch.New(ctx, batch.Options{MaxItems: maxItems, Flushers: 2, Pace: pace, Passing: store.Passing},
+			s.RecordOutcomes)
 	}
 	return &Pipeline{
 		store: s, metrics: m, stored: stored, alone: semaphore.NewWeighted(1),

@@ -103,7 +103,8 @@ func (s *slots) admit() {
 }
 
 func (s *slots) occupy() {
-	if s.busy++; s.adaptive != nil {
+	s.busy++
+	if s.adaptive != nil {
 		s.adaptive.Began(time.Now(), s.busy)
 	}
 }

@@ -63,7 +63,8 @@ func (e *Engine) addSearchAttributes(ctx context.Context) error {
 			&operatorservice.AddSearchAttributesRequest{Namespace: e.Namespace, SearchAttributes: missing})
 		// Even without an error, only the next listing shows that they are there.
 		err = errors.Join(fmt.Errorf("cannot add the search attributes %s", missing), err)
-		if tries++; tries == registerTries {
+		tries++
+		if tries == registerTries {
 			return periodic.Final(err)
 		}
 		return err

@@ -17,7 +17,8 @@ func (in *Intake) useFormerKeys(ctx context.Context, candidates []*candidate) er
 	)
 	for _, c := range candidates {
 		if c.former != uuid.Nil {
-			keyed, keys = append(keyed, c), append(keys, store.FormerKey{Key: c.former, Topic: c.Message.Topic, Tag: c.Message.Tag})
+			keyed = append(keyed, c)
+			keys = append(keys, store.FormerKey{Key: c.former, Topic: c.Message.Topic, Tag: c.Message.Tag})
 		}
 	}
 	if len(keys) == 0 {

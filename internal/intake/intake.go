@@ -78,9 +78,11 @@ func newCandidate(r *delivery.Route, a Arrival) *candidate {
 	identity := r.Identify(&a.Message, a.Member).Within(a.Scope)
 	a.Message.Route, a.Message.Attempt, a.Message.IdempotencyKey = r.Name, a.Deliveries+1, identity.Key.String()
 	name, policy := r.PolicyFor(&a.Message)
-	standing := store.Standing{Route: r.Name, Policy: r.PolicyIDs[name], Attempts: int32(a.Deliveries), Retry: int32(a.Deliveries)}
+	standing := store.Standing{Route: r.Name, Policy: r.PolicyIDs[name], Attempts: int32(a.Deliveries),
+		Retry: int32(a.Deliveries)}
 	return &candidate{own: identity.Own, former: identity.Former, Claimed: store.Claimed{
-		Message: a.Message, Key: identity.Key, Content: identity.Content, Policy: policy, Entry: store.Entry{Standing: standing},
+		Message: a.Message, Key: identity.Key, Content: identity.Content, Policy: policy,
+		Entry: store.Entry{Standing: standing},
 	}}
 }
 

@@ -79,7 +79,8 @@ func steer(ctx context.Context, row *store.LockedJob, action Action, by store.Ch
 	case slices.Contains(allowed.done, row.State):
 		return nil
 	case !slices.Contains(allowed.from, row.State):
-		return fmt.Errorf("%w: job %d is in the state %s, and %s needs one of %v", ErrJobState, row.ID, row.State, action, allowed.from)
+		return fmt.Errorf("%w: job %d is in the state %s, and %s needs one of %v", ErrJobState, row.ID, row.State,
+			action, allowed.from)
 	}
 	j, err := load(row)
 	if err != nil {

@@ -141,7 +141,8 @@ func (s *Sender) onAnyBroker(ctx context.Context, topic string, try func(queue) 
 	for {
 		i := s.health.choose(ctx, brokersOf(untried))
 		target := queue{topic, untried[i].Broker, turn / len(placements) % untried[i].WriteQueues}
-		if untried = slices.Delete(untried, i, i+1); len(untried) == 0 {
+		untried = slices.Delete(untried, i, i+1)
+		if len(untried) == 0 {
 			return try(target)
 		}
 		stopWatching := s.health.watch(target.broker)

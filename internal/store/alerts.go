@@ -80,7 +80,8 @@ func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webh
 		}
 		read.Queue(`select name, paused, breaker, breaker_cause, coalesce(waiting, 0), (
 				select count(*) from reprise.ledger l where l.route = r.name and l.state = 'parked'
-					and `+listedAt+` > now() - $1::interval and l.first_parked_at > now() - $1::interval and l.reason <> 'imported'),
+					and `+listedAt+` > now() - $1::interval and l.first_parked_at > now() - $1::interval
+						and l.reason <> 'imported'),
 				coalesce((select failing from reprise.answers where route = r.name and attempts >= $2), 0)
 			from reprise.routes r left join (
 				select route as name, sum(n)::bigint as waiting from reprise.route_counts where state = 'waiting' group by route

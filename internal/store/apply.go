@@ -18,7 +18,8 @@ import (
 var errTransition = errors.New("the lifecycle has no such transition")
 
 // apply writes moves to the ledger, along with all that follows from them: cohorts, keys, counts, attempts,
-// job results and hand-backs. It returns the moves that applied, in ID order. One whose row has changed since it was read does nothing.
+// job results and hand-backs. It returns the moves that applied, in ID order. One whose row has changed since it was
+// read does nothing.
 // A message may be moved only once in a call.
 func apply(ctx context.Context, tx pgx.Tx, moves []*move) ([]*move, error) {
 	for _, m := range moves {

@@ -76,7 +76,8 @@ func attemptRows(attempts []attempt) (rows [][]attempt) {
 		}
 		start, size := 0, 0
 		for i, a := range alike {
-			if size += len(a.error); size > rowErrorBytes && i > start {
+			size += len(a.error)
+			if size > rowErrorBytes && i > start {
 				rows, start, size = append(rows, alike[start:i]), i, len(a.error)
 			}
 		}
@@ -96,7 +97,8 @@ func errorsLiteral(row []attempt) string {
 	if shareAnError(row) {
 		row = row[:1]
 	}
-	return `{"` + strings.Join(column(row, func(a attempt) string { return arrayEscapes.Replace(storable(a.error)) }), `","`) + `"}`
+	escaped := column(row, func(a attempt) string { return arrayEscapes.Replace(storable(a.error)) })
+	return `{"` + strings.Join(escaped, `","`) + `"}`
 }
 
 // queueAttempts takes attempts in the order of their messages' IDs.

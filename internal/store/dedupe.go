@@ -134,7 +134,8 @@ func contestKeys(ctx context.Context, tx pgx.Tx, sorted []KeyClaim) (rows []keyR
 	var batch pgx.Batch
 	batch.Queue(`
 		update reprise.dedupe set period = `+currentPeriod+`, done_at = null,
-			suspicion = case when claim is null then 0 when lease_until > 'epoch' then greatest(suspicion, 1) else suspicion end,
+			suspicion = case when claim is null then 0
+				when lease_until > 'epoch' then greatest(suspicion, 1) else suspicion end,
 			(content, claim, lease_until, message) = (
 				select ($2::uuid[])[i], nullif(($3::bigint[])[i], 0),
 					now() + nullif(($4::bigint[])[i], 0) * interval '1 millisecond', nullif(($5::bigint[])[i], 0)

@@ -95,7 +95,8 @@ func (s *Store) Assign(ctx context.Context, routeName string, own, overall Bucke
 		}
 		slices.SortFunc(cohorts, func(a, b Gathering) int { return cmp.Compare(b.Age, a.Age) })
 		p := plan(cohorts, budget)
-		if ended = !p.isEmpty(); !ended {
+		ended = !p.isEmpty()
+		if !ended {
 			return nil
 		}
 		if err := carryOut(ctx, tx, p); err != nil {
@@ -195,7 +196,8 @@ func (s *Store) MarkSent(ctx context.Context, n Notice, checkIn time.Duration) e
 // SoleMember returns both IDs of the message in a cohort of one, or zeros if it has left.
 func (s *Store) SoleMember(ctx context.Context, cohort int64) (id int64, messageID string, err error) {
 	batch := batchByKey()
-	batch.Queue(`select id, message_id from reprise.messages where id = (select id from reprise.ledger where cohort = $1 limit 1)`,
+	batch.Queue(`select id, message_id from reprise.messages where id = (select id from reprise.ledger
+		where cohort = $1 limit 1)`,
 		cohort).QueryRow(func(row pgx.Row) error { return row.Scan(&id, &messageID) })
 	if err = send(ctx, s.hot, batch); errors.Is(err, pgx.ErrNoRows) {
 		err = nil

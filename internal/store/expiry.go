@@ -35,7 +35,8 @@ func (s *Store) SetRetention(ctx context.Context, r Retention) error {
 // retention and none of the service's routes, a day after its tables were made or upgraded.
 func (s *Store) SuggestRetention(ctx context.Context, r Retention) error {
 	_, err := s.pool.Exec(ctx, setRetention+` where keep_dedupe is null and created_at < now() - interval '1 day'
-		and not exists (select from reprise.routes where not (spec->'hosted')::boolean)`, r.Dedupe, r.History, r.Discarded, r.Audit)
+		and not exists (select from reprise.routes where not (spec->'hosted')::boolean)`, r.Dedupe, r.History,
+		r.Discarded, r.Audit)
 	return err
 }
 
@@ -71,7 +72,8 @@ func (s *Store) purgeAll(ctx context.Context, condition string, args ...any) (to
 		if err != nil {
 			return total, err
 		}
-		if total += len(purged); len(purged) < expiryBatch {
+		total += len(purged)
+		if len(purged) < expiryBatch {
 			return total, nil
 		}
 	}
@@ -85,7 +87,8 @@ func queueForgetAttempts(batch *pgx.Batch, moves []*move) {
 		return
 	}
 	batch.Queue(`delete from reprise.attempts a
-		where block = any($1) and (select true from reprise.ledger where id = any(a.messages) limit 1) is null`, blocksOf(purged))
+		where block = any($1) and (select true from reprise.ledger where id = any(a.messages) limit 1) is null`,
+		blocksOf(purged))
 	batch.Queue(`update reprise.attempts set errors = array(
 			select case when ($2::bigint[])[width_bucket(id, $2)] = id then '' else error end
 			from unnest(messages, errors) with ordinality each (id, error, place) order by place)

@@ -54,7 +54,8 @@ func (s *Store) EachLetter(ctx context.Context, ids []int64, visit func(*Letter)
 		batch.Queue(`
 			select array_agg(id) from (
 				select id, div(sum(octet_length(body) + coalesce(
-					(select sum(octet_length(body)) from reprise.revisions where message = m.id), 0)) over (order by id), $2::int) as part
+					(select sum(octet_length(body)) from reprise.revisions where message = m.id), 0))
+						over (order by id), $2::int) as part
 				from reprise.messages m where id = any($1)) sized
 			group by part order by part`, page, exportBytes).Query(into(&parts, pgx.RowTo[[]int64]))
 		if err := send(ctx, s.pool, batch); err != nil {

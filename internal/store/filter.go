@@ -64,7 +64,8 @@ func (f Filter) deadLetters() selection {
 	if f.State != view.AnyState {
 		return selection{Filter: f, states: []lifecycle.State{cmp.Or(lifecycle.State(f.State), lifecycle.Parked)}}
 	}
-	states := []lifecycle.State{lifecycle.Parked, lifecycle.Redriving, lifecycle.HandedBack, lifecycle.Resolved, lifecycle.Discarded}
+	states := []lifecycle.State{lifecycle.Parked, lifecycle.Redriving, lifecycle.HandedBack, lifecycle.Resolved,
+		lifecycle.Discarded}
 	if f.isLookup() {
 		states = append(states, lifecycle.Done)
 	}

@@ -78,7 +78,8 @@ func (s *Store) RecordReturns(ctx context.Context, returns []Return, decide Deci
 		}
 		applied, err := apply(ctx, tx, slices.Collect(maps.Values(moves)))
 		for _, m := range applied {
-			if states[places[m.id()]] = ReturnWaiting; m.to.State == lifecycle.Parked {
+			states[places[m.id()]] = ReturnWaiting
+			if m.to.State == lifecycle.Parked {
 				states[places[m.id()]] = ReturnParked
 			}
 		}

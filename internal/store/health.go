@@ -54,7 +54,8 @@ func (s *Store) DescribeServer(ctx context.Context) (Server, error) {
 					when relkind not in ('r', 'p', 'S') or relispartition then false
 					when not has_schema_privilege(n.oid, 'usage') then true
 					when relname = 'migrations' then not has_table_privilege(c.oid, 'select')
-					when relkind <> 'S' then not (select bool_and(has_table_privilege(c.oid, p)) from unnest('{select,insert,update,delete}'::text[]) p)
+					when relkind <> 'S' then not (select bool_and(has_table_privilege(c.oid, p))
+						from unnest('{select,insert,update,delete}'::text[]) p)
 					-- An identity column needs no right on its sequence.
 					when exists (select from pg_depend where objid = c.oid and deptype = 'i') then false
 					else not has_sequence_privilege(c.oid, 'usage') end

@@ -107,7 +107,8 @@ func importMove(l *Import, now time.Time) *move {
 	m := newMove(&Entry{ID: l.ID, Size: int32(len(l.Message.Body))}, lifecycle.Import)
 	m.to = Standing{
 		State: lifecycle.State(l.State), Version: 1, Generation: 1, Route: l.Message.Route, Policy: l.Policy,
-		Attempts: int32(l.Attempts), Redrives: int32(l.Redrives), Cause: storable(l.Cause), Reason: route.Reason(storable(l.Reason)),
+		Attempts: int32(l.Attempts), Redrives: int32(l.Redrives), Cause: storable(l.Cause),
+		Reason: route.Reason(storable(l.Reason)),
 	}
 	neverEdited := len(l.Revisions) == 0 || bytes.Equal(l.Revisions[0].Body, l.Message.Body)
 	m.to.Undecodable = m.to.Reason == route.Undecodable && neverEdited
@@ -138,7 +139,8 @@ func insertLetters(ctx context.Context, tx pgx.Tx, letters []*Import, now time.T
 				return nil, err
 			}
 			revisions = append(revisions,
-				[]any{l.ID, i + 1, r.ReplacedAt, storable(r.Actor), storable(r.Reason), h.Properties, raw, notNull(r.Body), r.NewKey})
+				[]any{l.ID, i + 1, r.ReplacedAt, storable(r.Actor), storable(r.Reason), h.Properties, raw,
+					notNull(r.Body), r.NewKey})
 		}
 	}
 	records := column(letters, func(l *Import) newRecord { return newRecord{l.ID, &l.Message, l.Key, l.ReceivedAt} })

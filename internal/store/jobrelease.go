@@ -58,7 +58,8 @@ func (j *LockedJob) Release(ctx context.Context, limit int, shareWorkflows bool)
 	return j.auditRelease(ctx, released)
 }
 
-// redrive returns the messages that it redrove. One that changes at this very moment stays pending, and a later release skips it.
+// redrive returns the messages that it redrove. One that changes at this very moment stays pending, and a later
+// release skips it.
 func (j *LockedJob) redrive(ctx context.Context, ids []int64, shareWorkflows bool) ([]int64, error) {
 	entries, err := lockEntries(ctx, j.tx, ids)
 	if err != nil {
@@ -128,7 +129,8 @@ func (j *LockedJob) auditRelease(ctx context.Context, released []int64) error {
 	tag, err := j.tx.Exec(ctx, `
 		update reprise.audit set messages = messages || $2::bigint[]
 		where id = (select max(id) from (select id, job from reprise.audit order by id desc limit 200) latest where job = $1)
-			and action = 'redrive' and at > now() - interval '1 minute' and cardinality(messages) < $3`, j.ID, released, repairBatch)
+			and action = 'redrive' and at > now() - interval '1 minute' and cardinality(messages) < $3`, j.ID, released,
+		repairBatch)
 	if err != nil || tag.RowsAffected() == 1 {
 		return err
 	}

@@ -70,7 +70,8 @@ func (j *LockedJob) Save(ctx context.Context, busy bool, wait time.Duration) err
 			started_at = coalesce(started_at, case when $7 <> '' then now() end),
 			ended_at = coalesce(ended_at, case when $2 in ('cancelled', 'finished') then now() end)
 		where id = $1`,
-		j.ID, j.State, j.Detail, j.Memory, storable(j.By.Actor), storable(j.By.Reason), j.WorkflowID, j.sample, j.cursor, busy, wait)
+		j.ID, j.State, j.Detail, j.Memory, storable(j.By.Actor), storable(j.By.Reason), j.WorkflowID, j.sample, j.cursor,
+		busy, wait)
 	batch.Queue(`with changes as (delete from reprise.job_counts where job = $1 returning state, n)
 		insert into reprise.job_counts select $1, state, sum(n) from changes group by state having sum(n) <> 0`, j.ID)
 	return send(ctx, j.tx, &batch)
@@ -113,7 +114,8 @@ const runningItems = `array(
 func (j *LockedJob) CountRunning(ctx context.Context) (unclaimed, held int64, err error) {
 	err = j.tx.QueryRow(ctx, `
 		select count(*) filter (where not `+isClaimed("true")+`), count(*) filter (where $3 and (
-			select a.outcome = 'held' and a.finished_at >= l.round_at from reprise.attempts a where `+attemptsOfEntry+` limit 1))
+			select a.outcome = 'held' and a.finished_at >= l.round_at from reprise.attempts a
+				where `+attemptsOfEntry+` limit 1))
 		from reprise.ledger l where id = any(`+runningItems+`)`, j.ID, j.cursor, j.State == JobCanary).Scan(&unclaimed, &held)
 	return unclaimed, held, err
 }
@@ -152,7 +154,8 @@ func queueJobResults(batch *pgx.Batch, moves []*move) {
 		batch.Queue(`
 			update reprise.job_items set state = $3, detail = case $3
 				when 'failed' then (select left(error, 1000) from reprise.ledger where id = message)
-				when 'retrying' then 'on its new round of retries after: ' || (select cause from reprise.ledger where id = message)
+				when 'retrying' then 'on its new round of retries after: ' || (select cause from reprise.ledger
+					where id = message)
 				else '' end
 			where job = $1 and message = any($2)`, result.job, column(alike, (*move).id), result.state)
 	}

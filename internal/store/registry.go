@@ -122,7 +122,8 @@ func checkDeletable(ctx context.Context, q querier, name string, unseenFor time.
 	case found[0].Running:
 		return fmt.Errorf("%w: a process still has it: take it out of the configuration, or stop its Go program", ErrRouteInUse)
 	case found[0].Holds:
-		return fmt.Errorf("%w: it has messages that are waiting, parked or handed back: move or discard them first", ErrRouteInUse)
+		return fmt.Errorf("%w: it has messages that are waiting, parked or handed back: move or discard them first",
+			ErrRouteInUse)
 	}
 	return nil
 }

@@ -58,7 +58,8 @@ func scanRouteState(row pgx.Row, asked time.Time, more ...any) (RouteState, erro
 	)
 	err := row.Scan(append([]any{&r.Name, &r.Paused, &r.Breaker, &changedAt, &r.BreakerAge, &r.BreakerCause,
 		&r.ProbeDue, &silence}, more...)...)
-	if r.BreakerChangedAt = orZero(changedAt); silence != nil {
+	r.BreakerChangedAt = orZero(changedAt)
+	if silence != nil {
 		r.AnsweredAt = asked.Add(-*silence)
 	}
 	return r, err
@@ -81,7 +82,8 @@ func (s *Store) Routes(ctx context.Context) ([]Route, error) {
 
 // Route returns one route, or ErrNotFound.
 func (s *Store) Route(ctx context.Context, name string) (Route, error) {
-	routes, err := collect(ctx, s.pool, scanRoute, `select `+routeStateColumns+`, spec, removed from reprise.routes where name = $1`, storable(name))
+	routes, err := collect(ctx, s.pool, scanRoute, `select `+routeStateColumns+`, spec, removed from reprise.routes
+		where name = $1`, storable(name))
 	if err != nil {
 		return Route{}, err
 	}

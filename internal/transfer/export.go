@@ -47,7 +47,8 @@ func Select(ctx context.Context, s *store.Store, f store.Filter, format string, 
 	if format == wire.FormatXLSX && len(ids) > maxSheetRows {
 		return nil, refuse("%d dead letters match, and a sheet holds %d: narrow the filter, or export JSON Lines or CSV", len(ids), maxSheetRows)
 	}
-	detail := strings.TrimSpace(fmt.Sprintf("%d as %s %s", len(ids), format, cause.Shorten(view.Filter(f).Describe(), maxAuditedFilter)))
+	detail := strings.TrimSpace(fmt.Sprintf("%d as %s %s", len(ids), format,
+		cause.Shorten(view.Filter(f).Describe(), maxAuditedFilter)))
 	return &Export{s, format, ids}, s.RecordTransfer(ctx, by, "export", f.Route, detail)
 }
 

@@ -61,7 +61,8 @@ type reader func(emit func(row) error, result *wire.ImportResult) error
 // Import stores the rows of a JSON Lines export or of the dashboard's spreadsheet.
 // After an error the result counts what was stored, and importing again is safe.
 func Import(ctx context.Context, s *store.Store, file io.Reader, options wire.ImportOptions, by store.Change) (wire.ImportResult, error) {
-	lines := &lineReader{ctx: ctx, file: bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), 64<<10)}
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	lines := &lineReader{ctx: ctx, file: bufio.NewReaderSize(decoded, 64<<10)}
 	defer lines.close()
 	kind, read, err := recognize(lines, options)
 	if err != nil {
@@ -223,7 +224,8 @@ func (in *importer) add(ctx context.Context, rows []row) error {
 		if err != nil {
 			return periodic.Final(err)
 		}
-		if open = in.settle(open, states); len(open) > 0 {
+		open = in.settle(open, states)
+		if len(open) > 0 {
 			return errRowsLeft
 		}
 		return nil

@@ -43,7 +43,8 @@ func (r *lineReader) next(buffer []byte) ([]byte, error) {
 			// Growing by steps would leave several times the line behind as garbage.
 			buffer = slices.Grow(buffer, maxLineBytes-len(buffer))
 		}
-		if size += len(part); size <= maxLineBytes {
+		size += len(part)
+		if size <= maxLineBytes {
 			buffer = append(buffer, part...)
 		}
 		switch {

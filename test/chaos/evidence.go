@@ -109,7 +109,8 @@ func (r *run) settled(within time.Duration) func(context.Context) error {
 			(select count(*) from reprise.cohorts where phase <> 'started'),
 			(select count(*) from reprise.jobs where state <> 'finished')`, within).Scan(&due, &undispatched, &jobs)
 		if err == nil && due+undispatched+jobs > 0 {
-			return fmt.Errorf("%d messages are due, %d cohorts wait for the dispatcher and %d jobs are unfinished", due, undispatched, jobs)
+			return fmt.Errorf("%d messages are due, %d cohorts wait for the dispatcher and %d jobs are unfinished", due,
+				undispatched, jobs)
 		}
 		return err
 	}

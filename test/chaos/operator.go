@@ -60,7 +60,8 @@ func (r *run) operateOnce(ctx context.Context, random *rand.Rand) {
 		r.requests[letter.MessageID] = asked
 	}
 	if len(redrive) > 0 {
-		_, _ = api.CreateJob(ctx, wire.JobRequest{Filter: view.Filter{IDs: redrive}, Start: true, JobOptions: view.JobOptions{Canary: new(0), StopRatio: new(1.0)}})
+		_, _ = api.CreateJob(ctx, wire.JobRequest{Filter: view.Filter{IDs: redrive}, Start: true,
+			JobOptions: view.JobOptions{Canary: new(0), StopRatio: new(1.0)}})
 	}
 	if len(discard) > 0 {
 		_, _ = api.Discard(ctx, wire.BulkRequest{Filter: view.Filter{IDs: discard}, Reason: "refunded"})

@@ -110,7 +110,8 @@ func (h *heap) searches() []probe {
 	search := func(name string, filter view.Filter) probe {
 		return probe{name, "ms", typical(1, func() { h.expect(name+" found", h.list(filter, 0), h.needles) }), 0}
 	}
-	return []probe{search("error search", view.Filter{Error: corpus.NeedleError}), search("body search", view.Filter{Body: corpus.NeedleBody})}
+	return []probe{search("error search", view.Filter{Error: corpus.NeedleError}),
+		search("body search", view.Filter{Body: corpus.NeedleBody})}
 }
 
 // sideRoute is a small route beside a heap, whose messages are delivered: by a storm, or by a redrive.

@@ -72,5 +72,6 @@ type AuditFilter struct {
 
 // Audit lists changes, newest first.
 func (c *Client) Audit(ctx context.Context, f AuditFilter, limit int) iter.Seq2[view.AuditEntry, error] {
-	return list[view.AuditEntry](ctx, c, "/audit", params("route", f.Route, "actor", f.Actor, "action", f.Action, "job", number(f.Job)), limit)
+	return list[view.AuditEntry](ctx, c, "/audit", params("route", f.Route, "actor", f.Actor, "action", f.Action, "job",
+		number(f.Job)), limit)
 }

@@ -75,7 +75,8 @@ func (l *Limit) Answered(began, now time.Time) {
 	if began.Before(l.changedAt) {
 		return
 	}
-	if l.latencies = append(l.latencies, l.latest); len(l.latencies) >= max(l.value/2, min(l.value, first)) {
+	l.latencies = append(l.latencies, l.latest)
+	if len(l.latencies) >= max(l.value/2, min(l.value, first)) {
 		l.judgeLatencies(now)
 	}
 }
@@ -91,7 +92,8 @@ func (l *Limit) Throttled(began, now time.Time, others int, retryAfter time.Dura
 
 // TimedOut notes a call that got no answer in time. Calls that were under way together count once.
 func (l *Limit) TimedOut(began, now time.Time) {
-	if l.activeAt = now; !began.Before(l.fellAt) && l.value > l.lowest() {
+	l.activeAt = now
+	if !began.Before(l.fellAt) && l.value > l.lowest() {
 		l.fall(now, max(l.value/2, l.lowest()), 0)
 	}
 }

@@ -90,7 +90,8 @@ func refusal(a answer, sign string) error {
 		kinds = []error{ErrThrottled}
 	case http.StatusServiceUnavailable:
 		// Functions also answer so for one message, but then seldom say when to come back.
-		if kinds = []error{ErrUnreachable}; wait > 0 {
+		kinds = []error{ErrUnreachable}
+		if wait > 0 {
 			kinds = []error{ErrThrottled}
 		}
 	case http.StatusUnauthorized, http.StatusProxyAuthRequired:

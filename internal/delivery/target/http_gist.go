@@ -113,7 +113,8 @@ func messageOf(value gjson.Result, depth int) string {
 	for _, field := range messageFields {
 		// A status text stands only until a later field says more.
 		if found := messageOf(value.Get(field), depth+1); found != "" && (message == "" || !isStatusText(found)) {
-			if message = found; !isStatusText(message) {
+			message = found
+			if !isStatusText(message) {
 				break
 			}
 		}

@@ -167,7 +167,8 @@ func traceHeader(property string) string {
 
 // contentType lets a framework parse a body that is bracketed like JSON. RocketMQ records no type.
 func contentType(body []byte) string {
-	if body = bytes.TrimSpace(body); len(body) >= 2 {
+	body = bytes.TrimSpace(body)
+	if len(body) >= 2 {
 		if first, last := body[0], body[len(body)-1]; first == '{' && last == '}' || first == '[' && last == ']' {
 			return "application/json"
 		}
