@@ -40,7 +40,9 @@ func (g *Gate) sawAnswer(ctx context.Context, began time.Time, failed bool) {
 func (g *Gate) sawMiss(ctx context.Context, began time.Time, m miss, cause string, err error) (verdict <-chan struct{}) {
 	now, closed := time.Now(), g.state.Load().Breaker == store.BreakerClosed
 	g.mu.Lock()
-	g.count(true)
+	if closed {
+		g.count(true)
+	}
 	bad, outage := g.evidence.isBad(m), closed && g.evidence.showsOutage(now, m)
 	if m.kind == throttled && !bad {
 		g.refusals++

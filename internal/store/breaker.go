@@ -23,14 +23,22 @@ func (s *Store) OpenBreaker(ctx context.Context, routeName, cause string) (Route
 
 // CloseBreaker closes the breaker and returns the route's state.
 func (s *Store) CloseBreaker(ctx context.Context, routeName string) (RouteState, error) {
-	return s.changeBreaker(ctx, routeName, `update reprise.routes
-		set breaker = 'closed', breaker_changed_at = now(), breaker_cause = $2 where name = $1 and breaker <> 'closed'`, "")
+	return s.changeBreaker(ctx, routeName, closeBreakers(`name = $1 and breaker <> 'closed'`))
 }
 
-func (s *Store) changeBreaker(ctx context.Context, routeName, update, cause string) (state RouteState, err error) {
+// closeBreakers is a statement for the routes r that meet a condition. It also forgets
+// their failures from before the outage's end, which would raise an alert about a target that is well.
+func closeBreakers(condition string) string {
+	return `with closed as (
+			update reprise.routes r set breaker = 'closed', breaker_changed_at = now(), breaker_cause = ''
+			where ` + condition + ` returning name)
+		update reprise.answers set attempts = 0, failing = 0 where route in (select name from closed)`
+}
+
+func (s *Store) changeBreaker(ctx context.Context, routeName, update string, more ...any) (state RouteState, err error) {
 	asked := time.Now()
 	var batch pgx.Batch
-	batch.Queue(update, routeName, cause)
+	batch.Queue(update, append([]any{routeName}, more...)...)
 	batch.Queue(`select `+routeStateColumns+` from reprise.routes where name = $1`, routeName).QueryRow(func(row pgx.Row) (err error) {
 		state, err = scanRouteState(row, asked)
 		return err
@@ -86,10 +94,9 @@ func (s *Store) Hold(ctx context.Context, cohort int64) error {
 // That is the newest with an untried member, or else the longest held.
 func (s *Store) ReviewHolds(ctx context.Context) error {
 	var batch pgx.Batch
-	batch.Queue(`update reprise.routes r set breaker = 'closed', breaker_changed_at = now(), breaker_cause = ''
-		where breaker = 'open' and ((spec->'breaker'->'disabled')::boolean
+	batch.Queue(closeBreakers(`breaker = 'open' and ((spec->'breaker'->'disabled')::boolean
 			or breaker_changed_at < now() - interval '5 seconds' and coalesce((
-				select sum(n) from reprise.route_counts where route = r.name and state in ('waiting', 'redriving')), 0) = 0)`)
+				select sum(n) from reprise.route_counts where route = r.name and state in ('waiting', 'redriving')), 0) = 0)`))
 	batch.Queue(`update reprise.routes set breaker = 'expired', breaker_changed_at = now()
 		where breaker = 'open' and breaker_changed_at + make_interval(secs => (spec->'breaker'->'max_hold')::float8 / 1e9) < now()`)
 	batch.Queue(`update reprise.cohorts set held_at = null, notify_at = now() where id = any(array(
