@@ -230,7 +230,8 @@ func plans(t *trial) {
 	unused := sides[states[0]][0].function
 	s := t.install(append(configs, httpRoute(waiting.route, unused, tomorrow), httpRoute(parked.route, unused, parkAtOnce))...)
 	waiting.service, parked.service = s, s
-	t.exec(ask[string](t, `select string_agg(format('alter table %s set (autovacuum_enabled = off)', relid::regclass), ';') from pg_stat_user_tables`))
+	t.exec(ask[string](t, `select string_agg(format('alter table %s set (autovacuum_enabled = off)', relid::regclass), ';')
+		from pg_stat_user_tables join pg_class on oid = relid where relkind = 'r'`))
 
 	for i, state := range states {
 		stop := s.start("serve")
