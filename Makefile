@@ -10,6 +10,9 @@ DIST = reprise-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 export PATH := $(BIN):$(CURDIR)/.local/tools/bin:$(PATH)
 export REPRISE_BIN := $(BIN)/reprise
 export REPRISE_STACK_BIN := $(BIN)/reprise-stack
+# golangci-lint caches findings with their files' absolute paths, and reads those files again for nolint comments.
+# A cache that has seen the same code at another path therefore reports findings that the code has excused.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.local/lint-cache/$(shell pwd | cksum | cut -d' ' -f1)
 
 .PHONY: help build setup setup-servers test lint demo bench chaos install dist clean
 .NOTPARALLEL:
