@@ -51,9 +51,12 @@ func Schedule(first time.Duration, rest ...time.Duration) Policy {
 }
 
 // ParseSchedule reads waits separated by spaces or commas, such as "1s 5s 10m".
-// A whole messageDelayLevel line from broker.conf is accepted too.
+// A whole messageDelayLevel line from broker.conf gives the retries that a broker makes with it:
+// 16, from the third level on.
 func ParseSchedule(text string) (Policy, error) {
-	if key, value, found := strings.Cut(text, "="); found && strings.EqualFold(strings.TrimSpace(key), "messageDelayLevel") {
+	key, value, found := strings.Cut(text, "=")
+	delayLevels := found && strings.EqualFold(strings.TrimSpace(key), "messageDelayLevel")
+	if delayLevels {
 		text = value
 	}
 	var steps []time.Duration
@@ -68,6 +71,11 @@ func ParseSchedule(text string) (Policy, error) {
 		return Policy{}, errors.New(`the schedule is empty: list its waits, such as "1s 5s 10s"`)
 	}
 	p := Schedule(steps[0], steps[1:]...)
+	if delayLevels {
+		const skippedLevels, brokerRetries = 2, 16
+		steps = steps[min(skippedLevels, len(steps)-1):]
+		p = Policy{steps: steps[:min(len(steps), brokerRetries)], maxRetries: brokerRetries}
+	}
 	return p, p.Validate()
 }
 

@@ -49,9 +49,17 @@ type Callback = func(context.Context, ...*primitive.MessageExt) (consumer.Consum
 // callback can return reprise.Permanent and reprise.RetryAfter as its error, or set
 // DelayLevelWhenNextConsume. Unless r sets one, its timeout is the client's 15 minutes.
 //
+// A broadcast consumer needs WrapBroadcast, or only one of its instances would get each message. If the broker
+// says that the group is one, callback is never called, and w's Run returns an error.
+//
 // While Postgres is down the returned callback waits. Once w has stopped it never returns,
 // which leaves its messages with the broker: shut the consumer down along with w.
 func WrapClustering(ctx context.Context, w *worker.Worker, r worker.Route, callback Callback) (Callback, error) {
+	return wrap(ctx, w, r, callback, &modelCheck{})
+}
+
+// wrap takes no check for a consumer that may be of either model.
+func wrap(ctx context.Context, w *worker.Worker, r worker.Route, callback Callback, check *modelCheck) (Callback, error) {
 	if r.Consume != nil {
 		return nil, fmt.Errorf("route %s: leave Consume unset, since your own consumer reads the topic", r.Name)
 	}
@@ -64,7 +72,7 @@ func WrapClustering(ctx context.Context, w *worker.Worker, r worker.Route, callb
 	if err != nil {
 		return nil, err
 	}
-	return (&wrapper{engine: e, route: added, warnings: rate.Sometimes{Interval: 30 * time.Second}}).consume, nil
+	return (&wrapper{engine: e, route: added, check: check, warnings: rate.Sometimes{Interval: 30 * time.Second}}).consume, nil
 }
 
 // WrapBroadcast is WrapClustering for a broadcast consumer, whose failures RocketMQ drops. Each instance gets
@@ -74,12 +82,13 @@ func WrapBroadcast(ctx context.Context, w *worker.Worker, r worker.Route, instan
 		return nil, fmt.Errorf("route %s: a broadcast consumer needs an instance name that stays the same across restarts", r.Name)
 	}
 	r.Name += "@" + instance
-	return WrapClustering(ctx, w, r, callback)
+	return wrap(ctx, w, r, callback, nil)
 }
 
 type wrapper struct {
 	engine   *engine.Engine
 	route    *delivery.Route
+	check    *modelCheck
 	warnings rate.Sometimes
 }
 
@@ -87,7 +96,7 @@ func (w *wrapper) consume(ctx context.Context, batch ...*primitive.MessageExt) (
 	_, orderly := primitive.GetOrderlyCtx(ctx)
 	settled := make(chan struct{})
 	go func() {
-		// The only error is that the worker has stopped.
+		// The only error is that the worker has stopped, or is about to.
 		if w.engine.Call(context.WithoutCancel(ctx), func(ctx context.Context) error { return w.deliverAll(ctx, batch, orderly) }) == nil {
 			close(settled)
 		}
@@ -106,6 +115,11 @@ func (w *wrapper) consume(ctx context.Context, batch ...*primitive.MessageExt) (
 }
 
 func (w *wrapper) deliverAll(ctx context.Context, batch []*primitive.MessageExt, orderly bool) error {
+	if err := w.check.refuseBroadcast(ctx, w.engine, batch[0]); err != nil {
+		err = fmt.Errorf("route %s: %w", w.route.Name, err)
+		w.engine.Fail(err)
+		return err
+	}
 	var (
 		running sync.WaitGroup
 		stopped atomic.Bool

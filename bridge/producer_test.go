@@ -78,7 +78,7 @@ func TestSendsOutlastABrokerOutage(t *testing.T) {
 	require.ErrorIs(t, publish(ctx, own).Deferred, rocketmq.ErrMaybeStored)
 	stack.Thaw(stacktest.Broker)
 	settle()
-	stored, err := b.Admin.Offsets(ctx, sub.Group, sub.Topic)
+	stored, err := b.Offsets(ctx, sub.Group, sub.Topic)
 	require.NoError(t, err)
 	require.Greater(t, stored[0].End, int64(len(ids)), "no acknowledgement was lost")
 

@@ -80,7 +80,7 @@ create table reprise.ledger (
     cause_id        text,
     reason          text not null,
     error           text,
-    -- Why it was discarded.
+    -- Why it was discarded, or why its hand-back cannot be confirmed.
     note            text not null,
     -- Messages that must keep an order share a key, and go by position. Null for all others.
     order_key       uuid,
@@ -132,15 +132,26 @@ create table reprise.attempts (
     primary key (block, number, first)
 ) with (toast_tuple_target = 8000);
 
--- Where the broker stored each message that is handed back, if that is known.
+-- The hand-backs whose fate is still awaited, and where the broker has each one's latest copy.
 create table reprise.hand_backs (
-    message      bigint primary key,
-    queue_offset bigint not null,
-    queue        integer not null,
-    broker       text not null,
-    topic        text not null
-);
-create index hand_backs_by_queue on reprise.hand_backs (topic, broker, queue, queue_offset);
+    message        bigint primary key,
+    -- -1 until the broker has put a relayed copy in a queue.
+    queue_offset   bigint not null,
+    handed_at      timestamptz not null default now(),
+    -- When the group's offset was first seen past the copy.
+    read_at        timestamptz,
+    queue          integer not null,
+    attempt        integer not null,
+    -- The copy's count of failed deliveries, and how many more the consumer allows before it is a dead letter.
+    deliveries     integer not null,
+    retries_left   integer not null,
+    route          text not null,
+    consumer_group text not null,
+    broker         text not null,
+    topic          text not null
+) with (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.05);
+
+create index hand_backs_by_queue on reprise.hand_backs (route, consumer_group, broker, topic, queue, queue_offset);
 
 -- The messages that were dropped as duplicates. IDs rise with time.
 create table reprise.duplicates (
@@ -235,7 +246,8 @@ alter table reprise.answers
     add column concurrency_limit integer not null default 0;
 
 alter table reprise.alerts drop constraint alerts_kind,
-    add constraint alerts_kind check (kind in ('new_cause', 'dlq_surge', 'failing', 'backlog', 'breaker_open'));
+    add constraint alerts_kind check (kind in ('new_cause', 'dlq_surge', 'failing', 'backlog', 'breaker_open',
+        'stalled', 'source', 'expiring', 'expired', 'blocked'));
 
 -- The edit that replaced this revision gave the message a new idempotency key. Those of release 0.1.0 did not.
 alter table reprise.revisions add column new_key boolean not null default false;

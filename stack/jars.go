@@ -18,10 +18,11 @@ type rocketMQLine string
 
 const (
 	rocketMQ5  rocketMQLine = "5"
+	rocketMQ55 rocketMQLine = "5.5"
 	rocketMQ49 rocketMQLine = "4.9"
 )
 
-var releases = map[rocketMQLine]string{rocketMQ5: "5.3.3", rocketMQ49: "4.9.7"}
+var releases = map[rocketMQLine]string{rocketMQ5: "5.3.3", rocketMQ55: "5.5.1", rocketMQ49: "4.9.7"}
 
 var (
 	//go:embed rocketmq/pom.xml
@@ -78,10 +79,12 @@ func buildJarDir(ctx context.Context, dir, release string) error {
 	if err := writeFiles(dir, map[string]string{"pom.xml": pom, "Loopback.java": launcherSource}); err != nil {
 		return err
 	}
-	for _, args := range [][]string{
-		{"javac", "-d", "classes", "Loopback.java"},
-		{"mvn", "--batch-mode", "--no-transfer-progress", "-Drocketmq.version=" + release, "dependency:copy-dependencies"},
-	} {
+	maven := []string{"mvn", "--batch-mode", "--no-transfer-progress", "-Drocketmq.version=" + release,
+		"dependency:copy-dependencies"}
+	if release != releases[rocketMQ49] {
+		maven = append(maven, "-Pproxy")
+	}
+	for _, args := range [][]string{{"javac", "-d", "classes", "Loopback.java"}, maven} {
 		if err := requireProgram(args[0]); err != nil {
 			return err
 		}

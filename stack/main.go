@@ -27,7 +27,7 @@ Usage:
   reprise-stack version
 
   ACTION is stop, kill, freeze, thaw or resume.
-  SERVER is postgres, temporal, ui, broker, broker2, namesrv or namesrv2.
+  SERVER is postgres, temporal, ui, broker, broker2, slave, proxy, namesrv or namesrv2.
 
 Flags:
 `

@@ -18,16 +18,18 @@ type options struct {
 	noUI          bool
 	secondNamesrv bool
 	secondMaster  bool
+	slave         bool
+	proxy         bool
+	tls           bool
 	attached      bool
 	rocketMQ      rocketMQLine
-	accessKey     string
-	secretKey     string
-	delayLevels   string
+	// admin has every right, and account only the grants.
+	admin, account credentials
+	grants         []grant
+	delayLevels    string
 }
 
 var (
-	// RocketMQ 4.9 refuses keys of six characters or fewer.
-	aclPattern        = regexp.MustCompile(`^([\w.+/=-]{7,}):([\w.+/=-]{7,})$`)
 	delayLevelPattern = regexp.MustCompile(`^[0-9]{1,9}[smhd]$`)
 
 	errNoDataDir = errors.New("--data-dir is required, for example --data-dir .local/stack")
@@ -43,7 +45,12 @@ func parseOptions(args []string) (options, error) {
 	flags.BoolVar(&o.secondNamesrv, "second-namesrv", false, "run two name servers")
 	flags.BoolVar(&o.secondMaster, "second-master", false, "run two master brokers, broker-a and broker-b")
 	flags.BoolVar(&o.attached, "attached", false, "for a parent program: stop when standard input closes, not on Ctrl-C")
-	acl := flags.String("acl", "", "make the broker require this `ACCESS_KEY:SECRET_KEY`")
+	flags.BoolVar(&o.slave, "slave", false, "run a slave of broker-a")
+	flags.BoolVar(&o.proxy, "proxy", false, "run RocketMQ's proxy in cluster mode, with a gRPC and a remoting port")
+	flags.BoolVar(&o.tls, "tls", false, "make RocketMQ require TLS and a client certificate")
+	flags.Var(&o.admin, "acl", "make the broker require credentials, and admit this administrator's `ACCESS_KEY:SECRET_KEY`")
+	flags.Var(&o.account, "account", "with --acl, also admit this ordinary account's `ACCESS_KEY:SECRET_KEY`")
+	flags.Func("grant", "give the ordinary account a `right`, such as Group:order-svc=Sub,Get; repeatable", o.addGrant)
 	levels := flags.String("delay-levels", "", "the broker's messageDelayLevel, a `list` such as \"1s 5s 1m\" (default RocketMQ's own)")
 	line := rocketMQFlag(flags)
 	if err := parseFlags(flags, args); err != nil {
@@ -54,15 +61,8 @@ func parseOptions(args []string) (options, error) {
 	if o.dataDir == "" {
 		return o, errNoDataDir
 	}
-	if o.noBroker && o.brokerOnly {
-		return o, errors.New("--no-broker with --broker-only leaves nothing to run; drop one")
-	}
-	if *acl != "" {
-		keys := aclPattern.FindStringSubmatch(*acl)
-		if keys == nil {
-			return o, errors.New("--acl takes ACCESS_KEY:SECRET_KEY, each 7 or more letters, digits or any of _.+/=-")
-		}
-		o.accessKey, o.secretKey = keys[1], keys[2]
+	if err := o.checkCombination(); err != nil {
+		return o, err
 	}
 	steps := strings.Fields(*levels)
 	for _, step := range steps {
@@ -77,12 +77,26 @@ func parseOptions(args []string) (options, error) {
 	return o, err
 }
 
+func (o options) checkCombination() error {
+	switch {
+	case o.noBroker && o.brokerOnly:
+		return errors.New("--no-broker with --broker-only leaves nothing to run; drop one")
+	case o.proxy && (o.tls || o.admin.isSet() || o.rocketMQ == rocketMQ49):
+		return errors.New("--proxy needs RocketMQ 5, and is not set up for --tls or --acl")
+	case o.account.isSet() && (!o.admin.isSet() || o.rocketMQ == rocketMQ49):
+		return errors.New("--account needs --acl and RocketMQ 5")
+	case o.account.isSet() != (len(o.grants) > 0):
+		return errors.New("give --account together with one --grant or more")
+	}
+	return nil
+}
+
 func rocketMQFlag(flags *flag.FlagSet) *rocketMQLine {
 	line := rocketMQ5
-	flags.Func("rocketmq", "RocketMQ `version`: 5 or 4.9 (default 5)", func(value string) error {
+	flags.Func("rocketmq", "RocketMQ `version`: 5, 5.5 or 4.9 (default 5)", func(value string) error {
 		line = rocketMQLine(value)
 		if releases[line] == "" {
-			return errors.New("choose 5 or 4.9")
+			return errors.New("choose 5, 5.5 or 4.9")
 		}
 		return nil
 	})

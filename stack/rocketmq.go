@@ -42,7 +42,8 @@ type rocketMQHome struct {
 	dir  string
 	jars jarDir
 	// conf holds the text of the files in conf/, by name.
-	conf map[string]string
+	conf     map[string]string
+	tlsFlags []string
 }
 
 func (s *stack) planRocketMQ(ctx context.Context) (chain, error) {
@@ -53,39 +54,68 @@ func (s *stack) planRocketMQ(ctx context.Context) (chain, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.remoting.as = s.opts.admin
+	if s.opts.tls {
+		if err := s.planTLS(); err != nil {
+			return nil, err
+		}
+	}
 	dir := filepath.Join(s.opts.dataDir, "rocketmq-"+string(s.opts.rocketMQ))
-	home := newRocketMQHome(dir, jars)
+	home := s.newRocketMQHome(dir, jars)
 	nameServers, err := s.planNameServers(home)
 	if err != nil {
 		return nil, err
 	}
 	s.export("ROCKETMQ_NAMESRV", addressList(nameServers))
 
-	broker, err := s.planBroker(home, "broker", "broker-a", 10911, nameServers)
-	if err != nil {
-		return nil, err
-	}
-	s.export("ROCKETMQ_BROKER", broker.address)
-	brokers := chain{broker}
-	if s.opts.secondMaster {
-		second, err := s.planBroker(newRocketMQHome(dir+"-broker2", jars), "broker2", "broker-b", 10921, nameServers)
+	var brokers chain
+	for i, plan := range s.brokerPlans() {
+		own := home
+		if i > 0 {
+			own = s.newRocketMQHome(dir+"-"+plan.name, jars)
+		}
+		broker, err := s.planBroker(own, plan, nameServers)
 		if err != nil {
 			return nil, err
 		}
-		s.export("ROCKETMQ_SECOND_BROKER", second.address)
-		brokers = append(brokers, second)
+		s.export(plan.variable, broker.address)
+		brokers = append(brokers, broker)
 	}
 	for _, nameServer := range nameServers {
 		nameServer.clients = brokers
 	}
-	return slices.Concat(nameServers, brokers), nil
+	servers := slices.Concat(nameServers, brokers)
+	if !s.opts.proxy {
+		return servers, nil
+	}
+	proxy, err := s.planProxy(s.newRocketMQHome(dir+"-proxy", jars), nameServers)
+	return append(servers, proxy), err
 }
 
-func newRocketMQHome(dir string, jars jarDir) rocketMQHome {
+// brokerPlan is what tells one broker from another.
+type brokerPlan struct {
+	// name is the server's in the stack, and variable has its address in stack.env.
+	name, variable string
+	usualPort      int
+	settings       string
+}
+
+func (s *stack) brokerPlans() []brokerPlan {
+	plans := []brokerPlan{{"broker", "ROCKETMQ_BROKER", 10911, "brokerName=broker-a\n"}}
+	if s.opts.secondMaster {
+		plans = append(plans, brokerPlan{"broker2", "ROCKETMQ_SECOND_BROKER", 10921, "brokerName=broker-b\n"})
+	}
+	if s.opts.slave {
+		plans = append(plans, brokerPlan{"slave", "ROCKETMQ_SLAVE", 10931, "brokerName=broker-a\nbrokerId=1\nbrokerRole=SLAVE\n"})
+	}
+	return plans
+}
+
+func (s *stack) newRocketMQHome(dir string, jars jarDir) rocketMQHome {
 	// RocketMQ 4.9 and its mqadmin look for these names.
 	conf := map[string]string{"logback_broker.xml": logbackConf, "logback_namesrv.xml": logbackConf,
 		"logback_tools.xml": logbackConf}
-	return rocketMQHome{dir: dir, jars: jars, conf: conf}
+	return rocketMQHome{dir: dir, jars: jars, conf: conf, tlsFlags: s.tlsFlags}
 }
 
 func (s *stack) planNameServers(home rocketMQHome) (chain, error) {
@@ -105,9 +135,9 @@ func (s *stack) planNameServers(home rocketMQHome) (chain, error) {
 			address:    address(port),
 			logPath:    s.logPath(name),
 			stopSignal: syscall.SIGTERM,
-			command:    home.command(namesrvJVMFlags, "org.apache.rocketmq.namesrv.NamesrvStartup", name),
+			command:    home.command(namesrvJVMFlags, "org.apache.rocketmq.namesrv.NamesrvStartup", name, "-c"),
 			probe: func(ctx context.Context) error {
-				_, err := askRemoting(ctx, address(port), clusterInfoRequest, "")
+				_, err := s.remoting.ask(ctx, address(port), request{code: clusterInfoRequest})
 				return err
 			},
 		})
@@ -123,66 +153,50 @@ func addressList(servers chain) string {
 	return strings.Join(addresses, ";")
 }
 
-// planBroker writes the files of a home, which holds one master's store. name is the server's in the stack, and
-// brokerName its name in the cluster.
-func (s *stack) planBroker(home rocketMQHome, name, brokerName string, usualPort int, nameServers chain) (*server, error) {
+// planBroker writes the files of a home, which holds one broker's store.
+func (s *stack) planBroker(home rocketMQHome, plan brokerPlan, nameServers chain) (*server, error) {
 	// A broker also listens two ports down, for sends, and one up, for replicas.
-	port, err := s.ports.pick(name, usualPort, -2, +1)
+	port, err := s.ports.pick(plan.name, plan.usualPort, -2, +1)
 	if err != nil {
 		return nil, err
 	}
-	home.conf["broker.conf"] = brokerConf +
-		fmt.Sprintf("brokerName=%s\nlistenPort=%d\nnamesrvAddr=%s\n", brokerName, port, addressList(nameServers))
+	home.conf["broker.conf"] = brokerConf + plan.settings +
+		fmt.Sprintf("listenPort=%d\nnamesrvAddr=%s\n", port, addressList(nameServers))
 	if s.opts.delayLevels != "" {
 		home.conf["broker.conf"] += "messageDelayLevel=" + s.opts.delayLevels + "\n"
 	}
-	if s.opts.accessKey != "" {
+	if s.opts.admin.isSet() {
 		addACL(home.conf, s.opts)
 	}
-	// RocketMQ 5 stores its first user for good, which would outlive a change of --acl.
-	if err := os.RemoveAll(filepath.Join(home.dir, "store", "config", "users")); err != nil {
-		return nil, err
+	// RocketMQ 5 stores its users and their rights for good, which would outlive a change of flags.
+	for _, stored := range []string{"users", "acls"} {
+		if err := os.RemoveAll(filepath.Join(home.dir, "store", "config", stored)); err != nil {
+			return nil, err
+		}
 	}
 	broker := &server{
-		name:       name,
+		name:       plan.name,
 		address:    address(port),
-		logPath:    s.logPath(name),
+		logPath:    s.logPath(plan.name),
 		stopSignal: syscall.SIGTERM,
-		command:    home.command(brokerJVMFlags, "org.apache.rocketmq.broker.BrokerStartup", "broker"),
-		probe:      func(ctx context.Context) error { return probeBroker(ctx, address(port), nameServers) },
+		command:    home.command(brokerJVMFlags, "org.apache.rocketmq.broker.BrokerStartup", "broker", "-c"),
+		probe:      func(ctx context.Context) error { return s.probeBroker(ctx, address(port), nameServers) },
 	}
 	return broker, writeFiles(filepath.Join(home.dir, "conf"), home.conf)
 }
 
-// addACL makes the broker admit one account, with every right, and nobody else.
-func addACL(conf map[string]string, opts options) {
-	// mqadmin signs its requests with this file.
-	conf["tools.yml"] = fmt.Sprintf("accessKey: %q\nsecretKey: %q\n", opts.accessKey, opts.secretKey)
-	if opts.rocketMQ == rocketMQ49 {
-		conf["broker.conf"] += "aclEnable=true\n"
-		conf["plain_acl.yml"] = fmt.Sprintf("accounts:\n  - {accessKey: %q, secretKey: %q, admin: true}\n", opts.accessKey, opts.secretKey)
-		return
-	}
-	conf["broker.conf"] += fmt.Sprintf(`authenticationEnabled=true
-authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider
-authorizationEnabled=true
-authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider
-initAuthenticationUser={"username":%[1]q,"password":%[2]q}
-innerClientAuthenticationCredentials={"accessKey":%[1]q,"secretKey":%[2]q}
-`, opts.accessKey, opts.secretKey)
-}
-
-func (h rocketMQHome) command(jvmFlags []string, mainClass, name string) func() (*exec.Cmd, error) {
+// command runs a server with its file of settings. args come before that file's name.
+func (h rocketMQHome) command(jvmFlags []string, mainClass, name string, args ...string) func() (*exec.Cmd, error) {
 	confFile := filepath.Join("conf", name+".conf")
 	return func() (*exec.Cmd, error) {
 		// RocketMQ keeps its store under user.home.
-		cmd := exec.Command("java", slices.Concat(commonJVMFlags, jvmFlags, []string{
+		cmd := exec.Command("java", slices.Concat(commonJVMFlags, jvmFlags, h.tlsFlags, []string{
 			"-Duser.home=" + h.dir, "-Drocketmq.home.dir=" + h.dir,
-			"-cp", h.jars.launcherClasspath(), "Loopback", mainClass, "-c", confFile,
-		})...)
+			"-cp", h.jars.launcherClasspath(), "Loopback", mainClass,
+		}, args, []string{confFile})...)
 		cmd.Dir = h.dir
 		// Java decodes paths by the locale, and they need not be ASCII.
-		cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8")
+		cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "RMQ_PROXY_HOME="+h.dir)
 		// The broker rewrites its file in an encoding that it then misreads, which
 		// would move a store whose path is not ASCII.
 		return cmd, replaceFile(filepath.Join(h.dir, confFile), []byte(h.conf[name+".conf"]))
@@ -191,25 +205,26 @@ func (h rocketMQHome) command(jvmFlags []string, mainClass, name string) func() 
 
 // probeBroker checks that the broker answers and that every name server that
 // is up directs clients to it.
-func probeBroker(ctx context.Context, broker string, nameServers chain) error {
-	// Any answer will do: with ACL on, it is a refusal.
-	if _, err := askRemoting(ctx, broker, brokerConfigRequest, ""); err != nil {
+func (s *stack) probeBroker(ctx context.Context, broker string, nameServers chain) error {
+	if _, err := s.remoting.ask(ctx, broker, request{code: brokerConfigRequest}); err != nil {
 		return err
 	}
 	for _, nameServer := range nameServers {
 		if !nameServer.serving() {
 			continue
 		}
-		reply, err := askRemoting(ctx, nameServer.address, clusterInfoRequest, "")
+		reply, err := s.remoting.ask(ctx, nameServer.address, request{code: clusterInfoRequest})
 		if err != nil {
 			return err
 		}
 		if !strings.Contains(reply, `"`+broker+`"`) {
-			// Setting the permission it already has makes the broker register now, not
-			// at its next round. With ACL on it refuses, and the round comes anyway.
-			_, err := askRemoting(ctx, broker, updateConfigRequest, "brokerPermission=6")
+			// Setting the permission it already has makes the broker register now, not at its next round.
+			_, err := s.remoting.ask(ctx, broker, request{code: updateConfigRequest, body: "brokerPermission=6"})
 			return errors.Join(fmt.Errorf("the broker has not registered with %s", nameServer.name), err)
 		}
+	}
+	if s.opts.account.isSet() {
+		return addAccount(ctx, s.remoting, broker, s.opts)
 	}
 	return nil
 }

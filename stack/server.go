@@ -92,6 +92,10 @@ func (s *server) resume(ctx context.Context) error {
 	if err := s.awaitReady(ctx); err != nil {
 		return err
 	}
+	if err := checkLoopback(s.pid()); err != nil {
+		s.kill()
+		return fmt.Errorf("%s was stopped: %w", s.name, err)
+	}
 	slog.Info("ready", "server", s.name, "address", s.address, "took", time.Since(began).Round(100*time.Millisecond))
 	for _, client := range s.clients {
 		if !client.serving() {
@@ -122,6 +126,15 @@ func (s *server) awaitReady(ctx context.Context) error {
 			return fmt.Errorf("%s did not become ready (%w); %s ends with:\n%s", s.name, err, s.logPath, tail(s.logPath))
 		}
 	}
+}
+
+func (s *server) pid() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.process == nil {
+		return 0
+	}
+	return s.process.cmd.Process.Pid
 }
 
 func (s *server) launchCount() int {

@@ -27,6 +27,9 @@ type stack struct {
 	chains []chain
 	// env holds the KEY=VALUE lines of stack.env.
 	env []string
+	// remoting reaches RocketMQ, and tlsFlags are for its JVMs.
+	remoting remoting
+	tlsFlags []string
 }
 
 // serve runs the stack until ctx ends.

@@ -138,7 +138,7 @@ func TestBrokerOptionsTakeEffectOnLoopback(t *testing.T) {
 			s.act("resume", "broker")
 			s.act("resume", "namesrv")
 			for nameServer := range strings.SplitSeq(s.env["ROCKETMQ_NAMESRV"], ";") {
-				reply, err := askRemoting(t.Context(), nameServer, clusterInfoRequest, "")
+				reply, err := remoting{}.ask(t.Context(), nameServer, request{code: clusterInfoRequest})
 				require.NoError(t, err)
 				require.Contains(t, reply, s.env["ROCKETMQ_BROKER"])
 			}
@@ -146,7 +146,7 @@ func TestBrokerOptionsTakeEffectOnLoopback(t *testing.T) {
 			config := s.mqadmin(version, "getBrokerConfig", "-b", s.env["ROCKETMQ_BROKER"])
 			require.Regexp(t, `messageDelayLevel\s*=\s*1s 7s\n`, config)
 			require.Regexp(t, `flushDiskType\s*=\s*SYNC_FLUSH`, config)
-			unsigned, err := askRemoting(t.Context(), s.env["ROCKETMQ_BROKER"], brokerConfigRequest, "")
+			unsigned, err := remoting{}.ask(t.Context(), s.env["ROCKETMQ_BROKER"], request{code: brokerConfigRequest})
 			require.NoError(t, err)
 			require.Regexp(t, `No accessKey|username cannot be null`, unsigned)
 			s.act("kill", "broker")
@@ -161,7 +161,7 @@ func TestSecondMasterRunsOnLoopbackAndComesBack(t *testing.T) {
 
 	s.act("kill", "broker2")
 	s.act("resume", "broker2")
-	reply, err := askRemoting(t.Context(), s.env["ROCKETMQ_NAMESRV"], clusterInfoRequest, "")
+	reply, err := remoting{}.ask(t.Context(), s.env["ROCKETMQ_NAMESRV"], request{code: clusterInfoRequest})
 	require.NoError(t, err)
 	for _, want := range []string{"broker-a", "broker-b", s.env["ROCKETMQ_BROKER"], s.env["ROCKETMQ_SECOND_BROKER"]} {
 		require.Contains(t, reply, `"`+want+`"`)

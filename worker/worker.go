@@ -10,6 +10,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -24,6 +25,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
+	"github.com/reprise-mq/reprise/internal/tlsfiles"
 )
 
 // txConcurrency is lower than the usual default because each call holds a connection.
@@ -42,6 +44,10 @@ type Config struct {
 	NameServers string
 	// AccessKey and SecretKey are $ROCKETMQ_ACCESS_KEY and $ROCKETMQ_SECRET_KEY, for a cluster with ACL.
 	AccessKey, SecretKey string
+	// SecurityToken is $ROCKETMQ_SECURITY_TOKEN, for temporary credentials.
+	SecurityToken string
+	// RocketMQTLS comes from $ROCKETMQ_TLS, $ROCKETMQ_TLS_CA, _CERT, _KEY and _SERVER_NAME. Without any, there is no TLS.
+	RocketMQTLS *tls.Config
 
 	// Deployment and BuildID join a Temporal Worker Deployment, and have no variables. Give both or neither.
 	// A deployment has one current build, so each program needs a name of its own, apart from the service's.
@@ -65,8 +71,16 @@ func Open(ctx context.Context, config Config) (*Worker, error) {
 		return nil, errors.New("give both Deployment and BuildID to join a Worker Deployment, or neither")
 	}
 	cluster := rocketmq.Cluster{
-		AccessKey: cmp.Or(config.AccessKey, os.Getenv("ROCKETMQ_ACCESS_KEY")),
-		SecretKey: cmp.Or(config.SecretKey, os.Getenv("ROCKETMQ_SECRET_KEY")),
+		AccessKey:     cmp.Or(config.AccessKey, os.Getenv("ROCKETMQ_ACCESS_KEY")),
+		SecretKey:     cmp.Or(config.SecretKey, os.Getenv("ROCKETMQ_SECRET_KEY")),
+		SecurityToken: cmp.Or(config.SecurityToken, os.Getenv("ROCKETMQ_SECURITY_TOKEN")),
+		TLS:           config.RocketMQTLS,
+	}
+	if cluster.TLS == nil {
+		var err error
+		if cluster.TLS, err = tlsfiles.ForRocketMQ(os.Getenv); err != nil {
+			return nil, fmt.Errorf("read the ROCKETMQ_TLS variables: %w", err)
+		}
 	}
 	if list := cmp.Or(config.NameServers, os.Getenv("ROCKETMQ_NAMESRV")); list != "" {
 		var err error

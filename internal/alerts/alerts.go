@@ -1,4 +1,5 @@
-// Package alerts tells people about new causes, DLQ surges, failing routes, growing backlogs and open breakers.
+// Package alerts tells people about new causes, DLQ surges, failing routes, growing backlogs, open breakers,
+// and whatever keeps Reprise itself from working.
 //
 // Alerts wait for their webhooks in Postgres and use no workflow, because the
 // one about a growing backlog must get out when Temporal or the workers are down.
@@ -35,6 +36,10 @@ func Run(ctx context.Context, s *store.Store, config Config) {
 		loops.Go(func() {
 			periodic.Run(ctx, time.Second, nil, "deliver alerts", func(ctx context.Context) error { return deliver(ctx, s, webhook, config.ConsoleURL) })
 		})
+		if !config.Troubles.Disabled {
+			watch := &databaseWatch{store: s, config: m.config, webhook: webhook}
+			loops.Go(func() { periodic.Run(ctx, m.config.Interval, nil, "say that Postgres is down", watch.look) })
+		}
 	}
 	loops.Go(func() { periodic.Run(ctx, m.config.Interval/4, nil, "check for alerts", m.check) })
 	loops.Go(func() {

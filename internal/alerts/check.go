@@ -16,7 +16,9 @@ const (
 	causeQuiet = time.Hour
 	// checksPerCauseAlert spaces a route's alerts about new causes. Those that appear in between share the next.
 	checksPerCauseAlert = 6
-	namedCauses         = 3
+	// checksPerTrouble is how long a trouble must last to be worth an alert.
+	checksPerTrouble = 3
+	namedCauses      = 3
 	// nearlyAll is the share of a route's latest attempts whose failure is worth an alert.
 	nearlyAll = 0.85
 )
@@ -53,11 +55,15 @@ func judge(config Config, survey store.Survey, causeText func(store.CauseCount) 
 		c.failing(r)
 		c.backlog(r)
 		c.surge(r)
+		c.expired(r)
 		if len(newCauses[r.Name]) > 0 && c.now.Sub(lastCauseAlert[r.Name]) >= checksPerCauseAlert*config.Interval {
 			if err := c.newCauses(r.Name, newCauses[r.Name]); err != nil {
 				return store.Findings{}, err
 			}
 		}
+	}
+	for _, trouble := range survey.Troubles {
+		c.trouble(trouble)
 	}
 	for _, known := range survey.Conditions {
 		c.age(known)
@@ -104,6 +110,26 @@ func (c *check) surge(r store.RouteHealth) {
 	if !limit.Disabled && r.Surge >= int64(limit.Count) && c.isNews(key) {
 		c.raise(key, r.Surge, fmt.Sprintf("Route %s has parked %d messages in the last %s", r.Name, r.Surge, duration.Format(limit.Window)))
 	}
+}
+
+func (c *check) expired(r store.RouteHealth) {
+	key := store.ConditionKey{Kind: view.AlertExpired, Route: r.Name}
+	if r.Expired > 0 && c.isNews(key) {
+		c.raise(key, r.Expired, fmt.Sprintf("Route %s has parked %d hand-backs again, because the broker no longer has them "+
+			"and their group had not read them. Start the group's consumers, and redrive them", r.Name, r.Expired))
+	}
+}
+
+// trouble waits out what a restart or a deployment causes.
+func (c *check) trouble(t store.LastingTrouble) {
+	key := store.ConditionKey{Kind: t.Kind, Route: t.Route, CauseID: t.Subject}
+	if c.config.Troubles.Disabled || !c.isNews(key) || t.Age < checksPerTrouble*c.config.Interval {
+		return
+	}
+	if t.Route != "" {
+		t.Detail = "Route " + t.Route + ": " + t.Detail
+	}
+	c.raise(key, 0, t.Detail)
 }
 
 // backlog watches a large backlog for one window after another, until it has grown over one.

@@ -26,6 +26,8 @@ type Config struct {
 	NewCause Switch `yaml:"new_cause"`
 	Breaker  Switch `yaml:"breaker"`
 	Failing  Switch `yaml:"failing"`
+	// Troubles covers what keeps Reprise itself from working: its servers, its workers and its sources.
+	Troubles Switch `yaml:"troubles"`
 	// Surge fires when a route parks Count messages within Window: by default 100 in 5 minutes.
 	Surge Threshold `yaml:"surge"`
 	// Backlog fires when at least Count messages wait on a route and their number

@@ -82,6 +82,7 @@ func New(options Options) (*Server, error) {
 	s.huma = humago.New(s.mux, openAPIConfig(options.Version))
 	s.registerIdentity()
 	s.registerIntake()
+	s.registerErrorReports()
 	s.registerRoutes()
 	s.registerFind()
 	s.registerMessages()

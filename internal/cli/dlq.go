@@ -26,7 +26,11 @@ func (a *app) dlq() *cobra.Command {
 var deadLetterListing = listing[view.DeadLetter]{
 	headers: []string{"ID", "ROUTE", "MESSAGE ID", "STATE", "PARKED", "ATTEMPTS", "ERROR"},
 	cells: func(d view.DeadLetter) []string {
-		return []string{decimal(d.ID), d.Route, d.MessageID, d.State, timestamp(d.ParkedAt), decimal(d.Attempts), cmp.Or(d.Error, d.Reason)}
+		why := cmp.Or(d.Awaits, d.Error, d.Reason)
+		if d.Unconfirmed {
+			why = "unconfirmed: " + d.Note
+		}
+		return []string{decimal(d.ID), d.Route, d.MessageID, d.State, timestamp(d.ParkedAt), decimal(d.Attempts), why}
 	},
 	none: "No dead letters match.",
 }
@@ -161,10 +165,10 @@ func (a *app) dlqRestore() *cobra.Command {
 		count: (*client.Client).CountDeadLetters, list: listDeadLetters, preview: a.previewDeadLetters, apply: (*client.Client).Restore,
 	})
 	cmd.Use = "restore [ID...]"
-	cmd.Short = "Park discarded messages again, or handed-back ones that the broker has lost"
+	cmd.Short = "Park discarded messages again, or unconfirmed hand-backs that their consumer did not handle"
 	cmd.Example = `  reprise dlq restore 7300001042
   reprise dlq restore --topic refunds --reason "discarded by mistake"
-  reprise dlq restore --route orders --state handed_back --reason "the group was offline"`
+  reprise dlq restore --route orders --state handed_back --reason "the consumer never got them"`
 	s.registerDLQ(a, cmd)
 	choiceFlag(cmd, &s.State, "state", "which dead letters", view.StateDiscarded, view.StateHandedBack)
 	return cmd

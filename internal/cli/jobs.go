@@ -27,7 +27,7 @@ func (a *app) jobs() *cobra.Command {
 }
 
 var jobListing = listing[view.Job]{
-	headers: []string{"ID", "STATE", "CREATED", "BY", "TOTAL", "RESOLVED", "HANDED BACK", "FAILED", "SKIPPED", "SELECTION"},
+	headers: []string{"ID", "STATE", "CREATED", "BY", "TOTAL", "RESOLVED", "UNCONFIRMED", "FAILED", "SKIPPED", "SELECTION"},
 	cells: func(j view.Job) []string {
 		n := j.Counts
 		return []string{
@@ -107,8 +107,8 @@ func (a *app) jobsResults() *cobra.Command {
 			return jobResultListing.print(a, c.JobResults(ctx, id, result, limit))
 		})
 	choiceFlag(cmd, &result, "result", "only messages with this result",
-		view.ResultPending, view.ResultRunning, view.ResultResolved, view.ResultHandedBack, view.ResultFailed,
-		view.ResultSkipped)
+		view.ResultPending, view.ResultRunning, view.ResultConfirming, view.ResultResolved, view.ResultHandedBack,
+		view.ResultFailed, view.ResultSkipped)
 	limitFlag(cmd, &limit)
 	return cmd
 }
@@ -183,9 +183,10 @@ func describeCounts(n view.JobCounts) string {
 		}
 	}
 	add(n.Resolved, "resolved")
-	add(n.HandedBack, "handed back")
+	add(n.HandedBack, "handed back unconfirmed")
 	add(n.Failed, "failed")
 	add(n.Skipped, "skipped")
+	add(n.Confirming, "awaiting confirmation")
 	add(n.Running, "running")
 	add(n.Pending, "not tried")
 	return strings.Join(parts, ", ")

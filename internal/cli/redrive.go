@@ -60,7 +60,7 @@ The job runs in the service: it goes on if this command ends.`,
 	flags.Var(whole{&canary}, "canary", "try this many before the rest, and stop if they fail; 0 for no canary (default 12)")
 	flags.Float64Var(&f.options.Rate, "rate", 0, "messages a second (default: no limit)")
 	flags.Float64Var(&stopRatio, "stop-ratio", 0, "stop when more than this share of recent messages fail; 1 never stops (default 0.5)")
-	flags.Var(span{&returnWait}, "return-wait", "how long a canary that was handed back to a consumer group has to fail and return (default 30s)")
+	flags.Var(span{&returnWait}, "return-wait", "how long a canary that was handed back, and that cannot be confirmed, has to fail and return (default 30s)")
 	flags.BoolVar(&f.options.NewRound, "new-round", false, "give a message that fails again the whole schedule, instead of parking it")
 	cmd.MarkFlagsMutuallyExclusive("preview", "wait")
 	cmd.MarkFlagsMutuallyExclusive("preview", "yes")

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-mq/reprise/internal/cli/client"
+	"github.com/reprise-mq/reprise/internal/duration"
 	"github.com/reprise-mq/reprise/internal/view"
 )
 
@@ -21,7 +24,11 @@ func (a *app) routes() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return routeListing.print(a, each(overview.Routes))
+			if err := routeListing.print(a, each(overview.Routes)); err != nil || a.json {
+				return err
+			}
+			a.noteTroubles(overview.Routes)
+			return nil
 		}),
 	}
 	return group("routes", "See, pause, resume and delete routes", `  reprise routes list
@@ -34,11 +41,45 @@ func (a *app) routes() *cobra.Command {
 }
 
 var routeListing = listing[view.Route]{
-	headers: []string{"ROUTE", "STATE", "WAITING", "PARKED", "OLDEST PARKED", "SOURCE -> TARGET"},
+	headers: []string{"ROUTE", "STATE", "WAITING", "PARKED", "OLDEST PARKED", "UNREAD", "SOURCE -> TARGET"},
 	cells: func(r view.Route) []string {
-		return []string{r.Name, routeState(r), decimal(r.Backlog), decimal(r.Parked), timestamp(r.OldestParked), r.Source + " -> " + r.Target}
+		return []string{r.Name, routeState(r), decimal(r.Backlog), decimal(r.Parked), timestamp(r.OldestParked),
+			unread(r.SourceHealth), r.Source + " -> " + r.Target}
 	},
 	none: "No routes yet. They come from reprise.yaml, or from Go programs that host handlers.",
+}
+
+func unread(source *view.SourceHealth) string {
+	switch {
+	case source == nil:
+		return ""
+	case source.OldestUnread.IsZero():
+		return decimal(source.Lag)
+	}
+	return fmt.Sprintf("%d (oldest %s)", source.Lag, duration.Format(max(time.Since(source.OldestUnread), 0).Round(time.Second)))
+}
+
+// noteTroubles says why routes do not move. What they share is said once.
+func (a *app) noteTroubles(routes []view.Route) {
+	var details []string
+	affected := map[string][]string{}
+	add := func(name, detail string) {
+		if affected[detail] == nil {
+			details = append(details, detail)
+		}
+		affected[detail] = append(affected[detail], name)
+	}
+	for _, r := range routes {
+		if r.Breaker != "closed" {
+			add(r.Name, "its target is unreachable: "+r.BreakerCause)
+		}
+		for _, trouble := range r.Troubles {
+			add(r.Name, trouble.Detail)
+		}
+	}
+	for _, detail := range details {
+		a.note("%s", inert(strings.Join(affected[detail], ", ")+": "+detail))
+	}
 }
 
 func routeState(r view.Route) string {
@@ -51,6 +92,9 @@ func routeState(r view.Route) string {
 	}
 	if r.Breaker != "closed" {
 		states = append(states, "breaker "+r.Breaker)
+	}
+	if len(r.Troubles) > 0 {
+		states = append(states, "troubled")
 	}
 	if states == nil {
 		return "running"

@@ -161,7 +161,12 @@ func describe(m view.Message) string {
 	if !m.DueAt.IsZero() {
 		s.field("Next", nextAttempt(m.Waiting)+", "+due(m.Waiting))
 	}
-	s.field("Note", m.Note)
+	s.field("Waiting", m.Awaits)
+	if m.Unconfirmed {
+		s.field("Unconfirmed", m.Note)
+	} else {
+		s.field("Note", m.Note)
+	}
 	s.field("Topic", m.Topic)
 	s.field("Tag", m.Tag)
 	s.field("Keys", strings.Join(m.Keys, " "))

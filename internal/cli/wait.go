@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -29,7 +30,7 @@ var (
 )
 
 func waitFlag(cmd *cobra.Command, wait *bool) {
-	cmd.Flags().BoolVar(wait, "wait", false, "wait for the outcome, and exit with 1 if a message failed or the job stopped")
+	cmd.Flags().BoolVar(wait, "wait", false, "wait for the outcome, and exit with 1 unless every message is known to have succeeded or was skipped")
 }
 
 // poll fetches until done is true of the answer. It gives up on an outage that lasts longer than patience.
@@ -80,6 +81,9 @@ func (a *app) follow(ctx context.Context, c *client.Client, job view.Job, wait b
 		return fmt.Errorf("job %d has not been started: reprise jobs start %[1]d --wait", id)
 	case job.Counts.Failed > 0:
 		return fmt.Errorf("%s failed again: `reprise jobs results %d --result failed` says why, and a new redrive tries again", counted(job.Counts.Failed, "message"), id)
+	case job.Counts.HandedBack > 0:
+		return fmt.Errorf("%s handed back, but unconfirmed: `reprise jobs results %d --result handed_back` says why. "+
+			"Check the consumer's own record, and then discard or restore them", counted(job.Counts.HandedBack, "message"), id)
 	}
 	return nil
 }
@@ -92,8 +96,9 @@ func (a *app) awaitJob(ctx context.Context, c *client.Client, job view.Job) (vie
 		if job.State != view.JobCanary && job.State != view.JobRunning && job.State != view.JobPaused {
 			return true
 		}
-		bar.Describe(fmt.Sprintf("Job %d %s, %d failed", job.ID, inert(job.State), job.Counts.Failed))
-		_ = bar.Set64(job.Counts.Total - job.Counts.Pending - job.Counts.Running)
+		bar.Describe(fmt.Sprintf("Job %d %s, %d failed", job.ID, inert(job.State), job.Counts.Failed) +
+			strings.TrimSuffix(": "+inert(job.Detail), ": "))
+		_ = bar.Set64(job.Counts.Total - job.Counts.Pending - job.Counts.Running - job.Counts.Confirming)
 		if !isTerminal(a.errOut) && time.Since(lastNote) >= noteEvery {
 			lastNote = time.Now()
 			a.note("%s", inert(fmt.Sprintf("Job %d %s: %s. %s", job.ID, job.State, describeCounts(job.Counts), job.Detail)))

@@ -60,6 +60,9 @@ func (w *wiring) addDrainer(at place, i int) {
 		at.failf("route %q also drains %s: a group's dead letters can go to only one route", w.routes[other].Spec.Name, what)
 	}
 	own := w.routes[i].DeadLetters
+	if own.Topic != "" {
+		w.readers[own.Topic] = append(w.readers[own.Topic], i)
+	}
 	for _, group := range own.Groups {
 		if other, taken := w.drainer(group); taken {
 			refuse(other, group)

@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/internal/tlsfiles"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -62,9 +63,11 @@ type tokenSection struct {
 }
 
 type rocketMQSection struct {
-	NameServers []string `yaml:"name_servers"`
-	AccessKey   string   `yaml:"access_key"`
-	SecretKey   string   `yaml:"secret_key"`
+	NameServers   []string        `yaml:"name_servers"`
+	AccessKey     string          `yaml:"access_key"`
+	SecretKey     string          `yaml:"secret_key"`
+	SecurityToken string          `yaml:"security_token"`
+	TLS           *tlsfiles.Files `yaml:"tls"`
 }
 
 // Load reads the file at path, taking variables from the process's environment.
@@ -153,9 +156,17 @@ func buildTokens(at place, sections map[string]tokenSection) []Token {
 
 func (s rocketMQSection) build(at place, getenv func(string) string) rocketmq.Cluster {
 	cluster := rocketmq.Cluster{
-		AccessKey: cmp.Or(s.AccessKey, getenv("ROCKETMQ_ACCESS_KEY")),
-		SecretKey: cmp.Or(s.SecretKey, getenv("ROCKETMQ_SECRET_KEY")),
+		AccessKey:     cmp.Or(s.AccessKey, getenv("ROCKETMQ_ACCESS_KEY")),
+		SecretKey:     cmp.Or(s.SecretKey, getenv("ROCKETMQ_SECRET_KEY")),
+		SecurityToken: cmp.Or(s.SecurityToken, getenv("ROCKETMQ_SECURITY_TOKEN")),
 	}
+	var err error
+	if s.TLS != nil {
+		cluster.TLS, err = s.TLS.Load()
+	} else {
+		cluster.TLS, err = tlsfiles.ForRocketMQ(getenv)
+	}
+	at.key("tls").check(err)
 	if (cluster.AccessKey == "") != (cluster.SecretKey == "") {
 		at.failf("give both access_key and secret_key (or ROCKETMQ_ACCESS_KEY and ROCKETMQ_SECRET_KEY), or neither")
 	}
@@ -164,7 +175,6 @@ func (s rocketMQSection) build(at place, getenv func(string) string) rocketmq.Cl
 		list, origin = getenv("ROCKETMQ_NAMESRV"), "from ROCKETMQ_NAMESRV: "
 	}
 	if list != "" {
-		var err error
 		if cluster.NameServers, err = rocketmq.ParseNameServers(list); err != nil {
 			at.key("name_servers").failf("%s%v", origin, err)
 		}

@@ -56,6 +56,7 @@ type deadLettersSection struct {
 	Group   string   `yaml:"group"`
 	Groups  []string `yaml:"groups"`
 	Pattern string   `yaml:"pattern"`
+	Topic   string   `yaml:"topic"`
 }
 
 func (s *sourceSection) build(at place, r *Route) {
@@ -101,7 +102,10 @@ func (s *deadLettersSection) build(at place) *DeadLetters {
 	if s.Pattern != "" && rocketmq.CheckGroup(strings.ReplaceAll(s.Pattern, "*", "x")) != nil {
 		at.key("pattern").failf(`a pattern is a group name in which * stands for any text, such as "order-*"; it is not a regular expression`)
 	}
-	return &DeadLetters{Groups: groups, Pattern: s.Pattern}
+	if s.Topic != "" && at.key("topic").check(rocketmq.CheckTopic(s.Topic)) && len(groups) != 1 {
+		at.key("topic").failf("a topic holds the dead letters of one group: name it, as in {topic: T, group: G}")
+	}
+	return &DeadLetters{Groups: groups, Pattern: s.Pattern, Topic: s.Topic}
 }
 
 func checkGroup(at place, group string) {

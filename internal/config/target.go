@@ -1,16 +1,13 @@
 package config
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
+	"github.com/reprise-mq/reprise/internal/tlsfiles"
 )
 
 // HTTP is a target that takes each message as a POST.
@@ -21,7 +18,7 @@ type HTTP struct {
 	Secret         string            `yaml:"secret"`
 	Success        *HTTPSuccess      `yaml:"success"`
 	MaxHeaderBytes int               `yaml:"max_header_bytes" range:"positive"`
-	TLS            *HTTPTLS          `yaml:"tls"`
+	TLS            *tlsfiles.Files   `yaml:"tls"`
 }
 
 // Target builds the target. It makes no connection.
@@ -34,7 +31,7 @@ func (h *HTTP) Target(spec route.Spec) (target.Target, error) {
 		}
 	}
 	if h.TLS != nil {
-		if config.TLS, err = h.TLS.load(); err != nil {
+		if config.TLS, err = h.TLS.Load(); err != nil {
 			return nil, err
 		}
 	}
@@ -57,44 +54,6 @@ func (s *HTTPSuccess) rule() (target.Success, error) {
 			"such as {json: code, equals: 0}")
 	}
 	return target.Success{Status: s.Word == "status", JSON: s.JSON, Equals: s.Equals}, nil
-}
-
-// HTTPTLS names PEM files: the authorities to trust in place of the system's, and a client certificate with its key.
-type HTTPTLS struct {
-	CA   string `yaml:"ca"`
-	Cert string `yaml:"cert"`
-	Key  string `yaml:"key"`
-}
-
-// load's errors do not quote the settings, in case one holds a key in place of a file's name.
-func (t *HTTPTLS) load() (*tls.Config, error) {
-	config := &tls.Config{}
-	if t.CA != "" {
-		authorities, err := os.ReadFile(t.CA)
-		if err != nil {
-			return nil, fmt.Errorf("tls.ca must name a readable file: %w", withoutPath(err))
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, errors.New("the file of tls.ca holds no PEM certificate")
-		}
-	}
-	if t.Cert != "" || t.Key != "" {
-		pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
-		if err != nil {
-			return nil, fmt.Errorf("tls.cert and tls.key must name the PEM files of a certificate and its key: %w",
-				withoutPath(err))
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
-}
-
-func withoutPath(err error) error {
-	if failure, ok := errors.AsType[*os.PathError](err); ok {
-		return failure.Err
-	}
-	return err
 }
 
 // HandBack is a target that returns each message to one consumer group: Group,

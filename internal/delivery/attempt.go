@@ -18,9 +18,6 @@ import (
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
-// maxError is how much of an error's text is kept with an attempt.
-const maxError = 8 << 10
-
 // isSuspect reports whether the message may be what stopped a process, twice. Suspects are delivered one at a time,
 // and if the process stops yet again, that counts as the message's failure. No other stop uses up a retry.
 func isSuspect(c *store.Claimed) bool { return c.Entry.Suspicion == store.WasRunning }
@@ -54,6 +51,9 @@ func (r *Route) attempt(ctx context.Context, lease *Lease, c *store.Claimed) (re
 			target.ErrUncertain)
 	}
 	result = r.resultOf(&c.Message, err)
+	if c.Stored() && errors.Is(err, target.ErrNoWay) {
+		result.Cause = ""
+	}
 	if result.Missed {
 		m := miss{message: c.Message.IdempotencyKey, kind: kindOf(err), since: c.MissedSince, beside: r.slots.taken() > 1}
 		verdict := r.sawMiss(ctx, began, m, result.Cause, err)
@@ -119,5 +119,5 @@ func (r *Route) resultOf(m *reprise.Message, err error) route.Result {
 
 // Failure is the result of a delivery that failed with the given error text.
 func (r *Route) Failure(m *reprise.Message, errorText string) route.Result {
-	return route.Result{Outcome: route.Failed, Error: cause.Shorten(errorText, maxError), Cause: r.causes.Of(errorText, m)}
+	return route.Result{Outcome: route.Failed, Error: cause.Shorten(errorText, route.MaxError), Cause: r.causes.Of(errorText, m)}
 }

@@ -65,14 +65,14 @@ func (p *Pipeline) NewRoute(spec route.Spec, policyIDs map[string]int32, to targ
 // Delivers reports whether this process has the route's target.
 func (r *Route) Delivers() bool { return r.target != nil }
 
-// HandsBack reports whether this process hands the route's messages back to a consumer group.
-func (r *Route) HandsBack() bool { return target.HandsBack(r.target) }
-
 // Busy reports whether an attempt is under way, or has yet to be recorded.
 func (r *Route) Busy() bool { return r.batches.Load() > 0 }
 
 // Close lets no further attempt begin.
 func (r *Route) Close() { r.closed.Store(true) }
+
+// StopTimeout is how long a stop waits for the attempts under way to finish and be recorded.
+func (r *Route) StopTimeout() time.Duration { return r.Timeout + 10*time.Second }
 
 // Drain waits until the route is not busy, or ctx ends.
 func (r *Route) Drain(ctx context.Context) error {

@@ -38,7 +38,8 @@ const (
 	// localSlack is the time that a local attempt has for waiting its turn and being recorded.
 	localSlack = 5 * time.Second
 	// checkGrace is how long after its first timer a workflow is first checked on.
-	checkGrace = 30 * time.Second
+	checkGrace   = 30 * time.Second
+	checkTimeout = 5 * time.Second
 )
 
 // Dispatcher serves every route in the database, whichever process hosts it.
@@ -99,13 +100,23 @@ func (d *Dispatcher) warn(ctx context.Context, err error) {
 	}
 }
 
+// CheckTemporal returns nil if Temporal serves the namespace. It asks about a workflow that
+// does not exist, because Temporal Cloud refuses its health check to a key for one namespace.
+func (d *Dispatcher) CheckTemporal(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	_, err := d.temporal.DescribeWorkflow(ctx, "reprise-health-check", "")
+	if _, absent := errors.AsType[*serviceerror.NotFound](err); absent {
+		return nil
+	}
+	return err
+}
+
 // dispatch works on one route until it has nothing more to do.
 func (d *Dispatcher) dispatch(ctx context.Context, spec route.Spec) error {
 	// While Temporal is down messages are left to gather, so that it comes back to a few large cohorts.
 	if d.failing.Load() {
-		asking, cancel := context.WithTimeout(ctx, noticeLease)
-		defer cancel()
-		if _, err := d.temporal.CheckHealth(asking, &client.CheckHealthRequest{}); err != nil {
+		if err := d.CheckTemporal(ctx); err != nil {
 			return err
 		}
 	}

@@ -48,6 +48,7 @@ func (e *Engine) RunDispatcher(ctx context.Context) error {
 	chore("review holds", time.Second, e.Store.ReviewHolds)
 	chore("look for ended workflows", 3*time.Second, e.Dispatcher.SuspectEnded)
 	chore("check workflows", 2*time.Second, e.Dispatcher.CheckWorkflows)
+	chore("look for stalls", stallInterval, (&stallWatch{Engine: e}).look)
 	chore("tally counts", store.TallyEvery, e.Store.Tally)
 	shortest := cmp.Or(time.Duration(e.shortestRetention.Load()), expiryInterval)
 	chore("expire old rows", max(min(shortest, expiryInterval), time.Second), e.Expire)
@@ -76,6 +77,7 @@ func (e *Engine) Expire(ctx context.Context) error {
 		e.Store.ExpireDedupe(ctx),
 		e.Store.ExpireHistory(ctx),
 		e.Store.ExpireTrails(ctx),
+		e.Store.ExpireErrorReports(ctx),
 		e.Store.ExpireRoutes(ctx, unusedRouteLifetime),
 		e.Jobs.Expire(ctx),
 	)

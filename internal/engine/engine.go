@@ -58,11 +58,13 @@ type Engine struct {
 	routes     routes
 	calls      calls
 	ran        atomic.Bool
+	failure    chan error
 	// shortestRetention is a time.Duration, or 0 unless SetRetention has been called.
 	shortestRetention atomic.Int64
 
-	senderMu sync.Mutex
-	sender   *rocketmq.Sender
+	clientsMu sync.Mutex
+	sender    *rocketmq.Sender
+	admin     *rocketmq.Admin
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -85,6 +87,7 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	e := &Engine{
 		Store: s, Temporal: temporal, Cluster: options.Cluster, Metrics: metrics.New(), stop: stop,
+		failure:   make(chan error, 1),
 		Namespace: cmp.Or(options.Temporal.Namespace, client.DefaultNamespace),
 		TaskQueue: cmp.Or(options.TaskQueue, DefaultTaskQueue),
 	}
@@ -102,12 +105,22 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 
 // Sender returns the process's one sender for the cluster, which closes with the Engine.
 func (e *Engine) Sender() (_ *rocketmq.Sender, err error) {
-	e.senderMu.Lock()
-	defer e.senderMu.Unlock()
+	e.clientsMu.Lock()
+	defer e.clientsMu.Unlock()
 	if e.sender == nil {
 		e.sender, err = rocketmq.NewSender(e.Cluster)
 	}
 	return e.sender, err
+}
+
+// Admin is like Sender.
+func (e *Engine) Admin() (_ *rocketmq.Admin, err error) {
+	e.clientsMu.Lock()
+	defer e.clientsMu.Unlock()
+	if e.admin == nil {
+		e.admin, err = rocketmq.NewAdmin(e.Cluster)
+	}
+	return e.admin, err
 }
 
 // Close releases the connections. Call it after every Run method has returned.
@@ -118,10 +131,13 @@ func (e *Engine) Close() {
 	for _, s := range e.routes.takeAll() {
 		s.release()
 	}
-	e.senderMu.Lock()
-	defer e.senderMu.Unlock()
+	e.clientsMu.Lock()
+	defer e.clientsMu.Unlock()
 	if e.sender != nil {
 		e.sender.Close()
+	}
+	if e.admin != nil {
+		e.admin.Close()
 	}
 	e.Temporal.Close()
 	e.Store.Close()

@@ -108,9 +108,10 @@ func (rs *routes) busy() bool {
 	return slices.ContainsFunc(rs.all(), func(s *supervisor) bool { return s.route.Busy() })
 }
 
-func (rs *routes) longestTimeout() (longest time.Duration) {
+func (rs *routes) stopTimeout() time.Duration {
+	longest := 10 * time.Second
 	for _, s := range rs.all() {
-		longest = max(longest, s.route.Timeout)
+		longest = max(longest, s.route.StopTimeout())
 	}
 	return longest
 }

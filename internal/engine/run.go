@@ -26,7 +26,7 @@ func (e *Engine) Run(ctx context.Context, parts Parts) error {
 	if e.ran.Swap(true) {
 		return errors.New("a worker runs only once: open a new one")
 	}
-	tasks := append([]Task{e.RunDispatcher}, parts.Tasks...)
+	tasks := append([]Task{e.RunDispatcher, e.awaitFailure}, parts.Tasks...)
 	if parts.Sources {
 		tasks = append(tasks, e.RunSources)
 	}
@@ -45,6 +45,23 @@ func (e *Engine) Run(ctx context.Context, parts Parts) error {
 	<-running.Done()
 	e.calls.drain()
 	return group.Wait()
+}
+
+// Fail has Run stop and return err, now or when it is called. It is for a setting that turns out to be wrong.
+func (e *Engine) Fail(err error) {
+	select {
+	case e.failure <- err:
+	default: // Run is ending on an earlier one.
+	}
+}
+
+func (e *Engine) awaitFailure(ctx context.Context) error {
+	select {
+	case err := <-e.failure:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
 }
 
 // calls is the work that a user's program has started, such as a wrapped consumer's deliveries.

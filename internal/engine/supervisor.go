@@ -5,35 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/delivery/target"
-	"github.com/reprise-mq/reprise/internal/intake/source"
-	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 )
-
-// recordingGrace is how long a stop waits for outcomes to be recorded, beyond the route's timeout.
-const recordingGrace = 10 * time.Second
-
-// Source feeds a route until ctx ends. It returns an error only for a setting that a server refuses.
-type Source func(ctx context.Context, r *delivery.Route) error
-
-// Consume is the source that reads a topic.
-func (e *Engine) Consume(sub rocketmq.Subscription) Source {
-	return func(ctx context.Context, r *delivery.Route) error {
-		return source.Consume(ctx, e.Cluster, sub, e.Intake, r)
-	}
-}
-
-// Drain is the source that reads consumer groups' dead letters.
-func (e *Engine) Drain(from source.DeadLetters) Source {
-	return func(ctx context.Context, r *delivery.Route) error {
-		return source.Drain(ctx, e.Cluster, from, e.Intake, r)
-	}
-}
 
 // Setup is all that a process needs to run a route.
 type Setup struct {
@@ -93,7 +70,7 @@ func (s *supervisor) endSource() {
 func (s *supervisor) stop() {
 	s.endSource()
 	s.route.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), s.route.Timeout+recordingGrace)
+	ctx, cancel := context.WithTimeout(context.Background(), s.route.StopTimeout())
 	defer cancel()
 	_ = s.route.Drain(ctx) // Postgres is down, and the claims will lapse.
 	s.release()
@@ -152,6 +129,7 @@ func (e *Engine) register(ctx context.Context, setup Setup) (*delivery.Route, er
 		return nil, err
 	}
 	spec := setup.Spec.WithDefaults()
+	spec.HandsBack = target.HandsBack(setup.Target)
 	if spec.Hosted {
 		spec.TaskQueue = cmp.Or(spec.TaskQueue, e.TaskQueue+"/"+spec.Name)
 	}

@@ -49,6 +49,9 @@ type workers struct {
 func (e *Engine) RunWorker(ctx context.Context, options WorkerOptions) error {
 	w := &workers{Engine: e, options: options, polling: map[string]worker.Worker{}, fatal: make(chan error, 1)}
 	defer w.stopAll()
+	working, stopWorking := context.WithCancel(ctx)
+	defer stopWorking()
+	w.stopping.Go(func() { e.confirmWorking(working) })
 	w.activity.touch()
 	if options.BuildID != "" {
 		slog.Info("this build gets work only once it is its deployment's current version", "build_id", options.BuildID)
@@ -109,7 +112,7 @@ func (w *workers) follow(ctx context.Context) error {
 }
 
 func (w *workers) stopAll() {
-	ctx, cancel := context.WithTimeout(context.Background(), w.stopTimeout())
+	ctx, cancel := context.WithTimeout(context.Background(), w.routes.stopTimeout())
 	defer cancel()
 	for _, polling := range w.polling {
 		w.stopping.Go(polling.Stop)
@@ -124,8 +127,6 @@ func (w *workers) stopAll() {
 	}
 }
 
-func (e *Engine) stopTimeout() time.Duration { return e.routes.longestTimeout() + recordingGrace }
-
 func (w *workers) newWorker(queue string) worker.Worker {
 	options := w.options
 	settings := worker.Options{
@@ -134,7 +135,7 @@ func (w *workers) newWorker(queue string) worker.Worker {
 		MaxConcurrentActivityTaskPollers:   4,
 		MaxConcurrentWorkflowTaskPollers:   8,
 		MaxHeartbeatThrottleInterval:       7 * time.Second,
-		WorkerStopTimeout:                  w.stopTimeout(),
+		WorkerStopTimeout:                  w.routes.stopTimeout(),
 		Interceptors:                       []interceptor.WorkerInterceptor{&w.activity},
 		OnFatalError:                       w.fail,
 	}

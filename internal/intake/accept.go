@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"slices"
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/delivery"
@@ -19,6 +20,8 @@ type Failure struct {
 	Deliveries int
 	// Park, if set, parks the message whatever its policy says.
 	Park route.Reason
+	// Way is set on a route that drains dead letters. It is the same for all failures of one call.
+	Way store.Way
 }
 
 // Status is what became of a Failure.
@@ -34,10 +37,12 @@ const (
 	Conflict Status = "conflict"
 )
 
-// Receipt has the stored message's ID, unless it was a duplicate.
+// Receipt has the stored message's ID, unless it was a duplicate of another than its own dead letter.
 type Receipt struct {
 	ID     int64
 	Status Status
+	// twinGroup is the group of that dead letter.
+	twinGroup string
 }
 
 // Accept commits failures to the ledger or the DLQ, and returns a receipt for
@@ -57,6 +62,7 @@ func (in *Intake) Accept(ctx context.Context, r *delivery.Route, failures []Fail
 		result := r.Failure(&f.Message, f.Error)
 		result.Park = f.Park
 		admissions[i] = admission{delivery.Conclude(&candidates[i].Claimed, result), candidates[i], &receipts[i]}
+		admissions[i].outcome.Way = f.Way
 	}
 	if err := in.admit(ctx, r, admissions); err != nil {
 		return nil, err
@@ -77,7 +83,11 @@ func (in *Intake) admit(ctx context.Context, r *delivery.Route, admissions []adm
 		for i, a := range asked {
 			outcomes[i] = a.outcome
 		}
-		answers, err := in.admissions.Do(ctx, outcomes...)
+		commits := in.admissions
+		if slices.ContainsFunc(outcomes, func(o store.Outcome) bool { return o.Way == store.Posted }) {
+			commits = in.posts
+		}
+		answers, err := commits.Do(ctx, outcomes...)
 		if err != nil {
 			return nil, err
 		}
@@ -86,8 +96,10 @@ func (in *Intake) admit(ctx context.Context, r *delivery.Route, admissions []adm
 		for i, a := range asked {
 			switch state := answers[i].State; {
 			case state == store.KeyWon:
-				*a.receipt = Receipt{answers[i].ID, statusOf(answers[i].Parked)}
+				*a.receipt = Receipt{ID: answers[i].ID, Status: statusOf(answers[i].Parked)}
 				stored++
+			case answers[i].TwinGroup != "":
+				*a.receipt = Receipt{answers[i].ID, Duplicate, answers[i].TwinGroup}
 			case state == store.KeyBusy:
 				again = append(again, a)
 			case isConflict(r, state):

@@ -12,13 +12,9 @@ import (
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
-const (
-	// claimersPerRoute is how many batches may hold claims that they have yet to deliver.
-	// It also keeps a topic's backlog from crowding retries out of the route's slots.
-	claimersPerRoute = 12
-	// recordingGrace is how long a stopping source waits for Postgres, beyond the route's timeout.
-	recordingGrace = 10 * time.Second
-)
+// claimersPerRoute is how many batches may hold claims that they have yet to deliver.
+// It also keeps a topic's backlog from crowding retries out of the route's slots.
+const claimersPerRoute = 12
 
 // Deliver makes the first delivery of each message behind the dedupe guard. It
 // returns nil once each one is done, is a duplicate, or has been committed as a
@@ -48,7 +44,7 @@ func (in *Intake) deliverOnce(ctx context.Context, r *delivery.Route, candidates
 	for i, c := range candidates {
 		claims[i] = store.KeyClaim{Key: c.Key, Content: c.Content, Claim: lease.Claim}
 	}
-	recording, stopRecording := outliving(ctx, r.Timeout+recordingGrace)
+	recording, stopRecording := outliving(ctx, r.StopTimeout())
 	defer stopRecording()
 	answers, err := in.claims.Do(recording, claims...)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/batch"
+	"github.com/reprise-mq/reprise/internal/cause"
 	"github.com/reprise-mq/reprise/internal/delivery"
 	"github.com/reprise-mq/reprise/internal/metrics"
 	"github.com/reprise-mq/reprise/internal/periodic"
@@ -26,11 +27,14 @@ type Intake struct {
 	// stored tells the dispatcher that there are new rows.
 	stored func()
 
-	admissions *batch.Group[store.Outcome, store.Admission]
-	claims     *batch.Group[store.KeyClaim, store.KeyAnswer]
-	returns    *batch.Group[store.Return, store.ReturnState]
-	formerKeys *batch.Group[store.FormerKey, bool]
-	drops      *batch.Group[store.Dropped, struct{}]
+	// posts are the admissions whose way is store.Posted, which cannot share a commit with drained ones.
+	admissions, posts *batch.Group[store.Outcome, store.Admission]
+	claims            *batch.Group[store.KeyClaim, store.KeyAnswer]
+	returns           *batch.Group[store.Return, store.ReturnState]
+	formerKeys        *batch.Group[store.FormerKey, bool]
+	drops             *batch.Group[store.Dropped, struct{}]
+	// causes is for the errors that consumers report.
+	causes cause.Memory
 	// claimers holds a semaphore for each route; see awaitClaimer.
 	claimers sync.Map
 }
@@ -43,6 +47,7 @@ func New(ctx context.Context, s *store.Store, m *metrics.Metrics, stored func())
 	return &Intake{
 		store: s, metrics: m, stored: stored,
 		admissions: batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 3}, s.Admit),
+		posts:      batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 1}, s.Admit),
 		claims:     batch.New(ctx, batch.Options{MaxItems: 500, Flushers: 2}, s.ClaimKeys),
 		returns:    batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 1}, recordReturns),
 		formerKeys: batch.New(ctx, batch.Options{MaxItems: 1000, Flushers: 2}, s.FormerKeysHold),

@@ -10,21 +10,18 @@ import (
 	"github.com/reprise-mq/reprise/internal/store"
 )
 
-// Report is Accept for failures that a consumer reports itself. On a route that hands messages back to that consumer,
-// a report may be of a hand-back that failed again. It then continues that record, and is no duplicate.
+// Report is Accept for failures that a consumer posts itself. One may be of a hand-back that failed again, and then
+// continues that record. One may be of a message that the route has drained too, and then gives that record its error.
 func (in *Intake) Report(ctx context.Context, r *delivery.Route, failures []Failure) ([]Receipt, error) {
-	if !r.HandsBack() {
-		return in.Accept(ctx, r, failures)
-	}
 	receipts, err := in.returnReported(ctx, r, failures)
 	if err != nil {
 		return nil, err
 	}
-	var (
-		rest   []Failure
-		places []int
-	)
+	rest, places := make([]Failure, 0, len(failures)), make([]int, 0, len(failures))
 	for i, f := range failures {
+		if len(r.Reads.DeadLettersOf) > 0 {
+			f.Way = store.Posted
+		}
 		if receipts[i].ID == 0 {
 			rest, places = append(rest, f), append(places, i)
 		}
@@ -33,17 +30,21 @@ func (in *Intake) Report(ctx context.Context, r *delivery.Route, failures []Fail
 	if err != nil {
 		return nil, err
 	}
-	for i, place := range places {
-		receipts[place] = accepted[i]
+	var reports []store.ErrorReport
+	for i, receipt := range accepted {
+		receipts[places[i]] = receipt
+		if receipt.twinGroup != "" && rest[i].Error != "" {
+			reports = append(reports, ErrorReportOf(receipt.twinGroup, &rest[i].Message, rest[i].Error))
+		}
 	}
-	return receipts, nil
+	return receipts, in.Explain(ctx, reports)
 }
 
 // returnReported has a receipt with an ID for each failure that continued a hand-back's record.
 func (in *Intake) returnReported(ctx context.Context, r *delivery.Route, failures []Failure) ([]Receipt, error) {
-	type reported struct {
-		place int
-		store.Return
+	receipts := make([]Receipt, len(failures))
+	if !r.HandsBack {
+		return receipts, nil
 	}
 	messages := make([]*reprise.Message, len(failures))
 	for i := range failures {
@@ -53,42 +54,32 @@ func (in *Intake) returnReported(ctx context.Context, r *delivery.Route, failure
 	if err != nil {
 		return nil, err
 	}
-	var reports []reported
+	var (
+		returns []store.Return
+		places  []int
+	)
 	for i, f := range failures {
-		// Properties without a stamp are the first failure's, sent again. A report without any could be of either.
+		// Properties without a stamp are the first failure's, sent again. A report
+		// without any could be of either, and so does not reopen what is confirmed.
 		stamp, stamped := target.UnsealedStamp(f.Message.Properties)
 		fitting := slices.DeleteFunc(awaited[i], func(back store.Return) bool {
-			return len(f.Message.Properties) > 0 && (!stamped || stamp.Record != back.Record || stamp.Attempt != back.Attempt)
+			if len(f.Message.Properties) == 0 {
+				return back.Confirmed
+			}
+			return !stamped || stamp.Record != back.Record || stamp.Attempt != back.Attempt
 		})
 		if len(fitting) == 1 {
 			fitting[0].Result = r.Failure(&f.Message, f.Error)
-			reports = append(reports, reported{i, fitting[0]})
+			returns, places = append(returns, fitting[0]), append(places, i)
 		}
 	}
-
-	receipts := make([]Receipt, len(failures))
-	return receipts, untilSettled(ctx, reports, func(asked []reported) (early []reported, err error) {
-		returns := make([]store.Return, len(asked))
-		for i, report := range asked {
-			returns[i] = report.Return
+	states, err := in.recordReturns(ctx, returns)
+	for i, state := range states {
+		if status, continued := returnStatuses[state]; continued {
+			receipts[places[i]] = Receipt{ID: returns[i].Record, Status: status}
 		}
-		states, err := in.returns.Do(ctx, returns...)
-		if err != nil {
-			return nil, err
-		}
-		for i, report := range asked {
-			switch states[i] {
-			case store.ReturnEarly:
-				early = append(early, report)
-			case store.ReturnWaiting:
-				receipts[report.place] = Receipt{report.Record, Waiting}
-				in.stored()
-			case store.ReturnParked:
-				receipts[report.place] = Receipt{report.Record, Parked}
-				in.stored()
-			case store.ReturnStale, store.ReturnUnknown:
-			}
-		}
-		return early, nil
-	})
+	}
+	return receipts, err
 }
+
+var returnStatuses = map[store.ReturnState]Status{store.ReturnWaiting: Waiting, store.ReturnParked: Parked}

@@ -20,7 +20,7 @@ const (
 	Parked State = "parked"
 	// Redriving is a dead letter that waits for an attempt.
 	Redriving State = "redriving"
-	// Resolved is a dead letter that succeeded.
+	// Resolved is a dead letter that succeeded, or a hand-back that was confirmed.
 	Resolved State = "resolved"
 	// HandedBack is a message that the broker has stored for its consumer group, which may or may not have handled it.
 	HandedBack State = "handed_back"
@@ -46,6 +46,11 @@ const (
 	Park     Event = "park"
 	// Return is a hand-back that failed in its consumer group and has retries left.
 	Return Event = "return"
+	// Confirm is proof that a consumer group has handled a hand-back, and GiveUp the end of the wait for such proof.
+	Confirm Event = "confirm"
+	GiveUp  Event = "give up"
+	// Explain is a consumer's word on why it failed the message.
+	Explain Event = "explain"
 	// Lapse takes a message from a process that stopped renewing its claim.
 	Lapse    Event = "lapse"
 	RetryNow Event = "retry now"
@@ -85,11 +90,13 @@ var Transitions = []Transition{
 	{Waiting, Lapse, Waiting},
 	{Waiting, RetryNow, Waiting},
 	{Waiting, Regroup, Waiting},
+	{Waiting, Explain, Waiting},
 	{Waiting, Succeed, Done},
 	{Waiting, HandBack, HandedBack},
 	{Waiting, Park, Parked},
 
 	{Parked, Edit, Parked},
+	{Parked, Explain, Parked},
 	{Parked, Regroup, Parked},
 	{Parked, Reroute, Parked},
 	{Parked, Redrive, Redriving},
@@ -99,16 +106,24 @@ var Transitions = []Transition{
 	{Redriving, Lapse, Redriving},
 	{Redriving, RetryNow, Redriving},
 	{Redriving, Regroup, Redriving},
+	{Redriving, Explain, Redriving},
 	{Redriving, Succeed, Resolved},
 	{Redriving, HandBack, HandedBack},
 	{Redriving, Park, Parked},
 	{Redriving, Withdraw, Parked},
 
+	{HandedBack, Confirm, Resolved},
+	{HandedBack, GiveUp, HandedBack},
 	{HandedBack, Return, Waiting},
 	{HandedBack, Return, Redriving},
 	{HandedBack, Park, Parked},
 	{HandedBack, Restore, Parked},
 	{HandedBack, Discard, Discarded},
+
+	// A hand-back that returns after all, as when its consumer chose a longer delay than the broker's own.
+	{Resolved, Return, Waiting},
+	{Resolved, Return, Redriving},
+	{Resolved, Park, Parked},
 
 	{Discarded, Restore, Parked},
 	{Discarded, Reroute, Parked},

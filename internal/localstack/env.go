@@ -18,19 +18,27 @@ type Env struct {
 	// NameServer is host:port, or two of them joined by a semicolon.
 	NameServer string
 	Broker     string
-	// SecondBroker is set only with --second-master.
-	SecondBroker string
+	// The rest are set only with their flags: --second-master, --slave, --proxy and --tls.
+	SecondBroker, Slave      string
+	ProxyGRPC, ProxyRemoting string
+	TLSCA, TLSCert, TLSKey   string
 }
 
 func (e *Env) variables() map[string]*string {
 	return map[string]*string{
-		"DATABASE_URL":           &e.DatabaseURL,
-		"TEMPORAL_ADDRESS":       &e.TemporalAddress,
-		"TEMPORAL_NAMESPACE":     &e.TemporalNamespace,
-		"TEMPORAL_UI_URL":        &e.TemporalUIURL,
-		"ROCKETMQ_NAMESRV":       &e.NameServer,
-		"ROCKETMQ_BROKER":        &e.Broker,
-		"ROCKETMQ_SECOND_BROKER": &e.SecondBroker,
+		"DATABASE_URL":            &e.DatabaseURL,
+		"TEMPORAL_ADDRESS":        &e.TemporalAddress,
+		"TEMPORAL_NAMESPACE":      &e.TemporalNamespace,
+		"TEMPORAL_UI_URL":         &e.TemporalUIURL,
+		"ROCKETMQ_NAMESRV":        &e.NameServer,
+		"ROCKETMQ_BROKER":         &e.Broker,
+		"ROCKETMQ_SECOND_BROKER":  &e.SecondBroker,
+		"ROCKETMQ_SLAVE":          &e.Slave,
+		"ROCKETMQ_PROXY_GRPC":     &e.ProxyGRPC,
+		"ROCKETMQ_PROXY_REMOTING": &e.ProxyRemoting,
+		"ROCKETMQ_TLS_CA":         &e.TLSCA,
+		"ROCKETMQ_TLS_CERT":       &e.TLSCert,
+		"ROCKETMQ_TLS_KEY":        &e.TLSKey,
 	}
 }
 

@@ -19,14 +19,16 @@ import (
 // Server names one process of a stack.
 type Server string
 
-// The servers of a stack. SecondNameServer runs only with --second-namesrv, and SecondBroker with --second-master.
+// The servers of a stack. Those from SecondBroker on run only with their flags.
 const (
 	Postgres         Server = "postgres"
 	Temporal         Server = "temporal"
 	TemporalUI       Server = "ui"
 	Broker           Server = "broker"
-	SecondBroker     Server = "broker2"
 	NameServer       Server = "namesrv"
+	SecondBroker     Server = "broker2"
+	Slave            Server = "slave"
+	Proxy            Server = "proxy"
 	SecondNameServer Server = "namesrv2"
 )
 

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -31,6 +32,10 @@ var (
 	oldestParked = routeGauge("reprise_oldest_parked_seconds", "How long the oldest dead letter has been parked.")
 	breaker      = routeGauge("reprise_breaker_state", "1 for the state that the route's breaker is in.", "state")
 	paused       = routeGauge("reprise_route_paused", "Whether someone has paused the route.")
+	troubles     = routeGauge("reprise_troubles", "How many things of this kind keep the route from moving.", "kind")
+	sourceLag    = routeGauge("reprise_source_lag_messages", "Messages that the route has yet to read from RocketMQ.")
+	oldestUnread = routeGauge("reprise_source_oldest_unread_seconds", "How long the oldest of them has been on its broker.")
+	silent       = routeGauge("reprise_source_silent_brokers", "Brokers of the route's source that do not answer.")
 )
 
 // Gauges reads the state of every route from Postgres at each scrape. All processes would report the same.
@@ -48,7 +53,8 @@ func NewGauges(s *store.Store) *Gauges { return &Gauges{store: s} }
 
 // Describe implements prometheus.Collector.
 func (g *Gauges) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{databaseUp, backlog, overdue, parked, oldestParked, breaker, paused} {
+	for _, d := range []*prometheus.Desc{databaseUp, backlog, overdue, parked, oldestParked, breaker, paused,
+		troubles, sourceLag, oldestUnread, silent} {
 		descriptions <- d
 	}
 }
@@ -72,11 +78,19 @@ func (g *Gauges) Collect(series chan<- prometheus.Metric) {
 		set(backlog, float64(r.Backlog), r.Name)
 		set(parked, float64(r.Parked), r.Name)
 		set(paused, oneIf(r.Paused), r.Name)
-		var age time.Duration
-		if !r.OldestParked.IsZero() {
-			age = max(time.Since(r.OldestParked), 0)
+		set(oldestParked, secondsSince(r.OldestParked), r.Name)
+		counts := map[string]float64{view.TroubleStalled: 0, view.TroubleSource: 0, view.TroubleExpiring: 0}
+		for _, trouble := range r.Troubles {
+			counts[trouble.Kind]++
 		}
-		set(oldestParked, age.Seconds(), r.Name)
+		for kind, count := range counts {
+			set(troubles, count, r.Name, kind)
+		}
+		if source := r.SourceHealth; source != nil {
+			set(sourceLag, float64(source.Lag), r.Name)
+			set(oldestUnread, secondsSince(source.OldestUnread), r.Name)
+			set(silent, float64(len(source.SilentBrokers)), r.Name)
+		}
 		for _, state := range []store.BreakerState{store.BreakerClosed, store.BreakerOpen, store.BreakerExpired} {
 			set(breaker, oneIf(r.Breaker == string(state)), r.Name, string(state))
 		}
@@ -99,6 +113,9 @@ func (g *Gauges) refreshOverdue(ctx context.Context) {
 	}
 	g.overdueNext = time.Now().Add(min(overdueRest*time.Since(start), maxRest))
 }
+
+// secondsSince is 0 for the zero time.
+func secondsSince(t time.Time) float64 { return oneIf(!t.IsZero()) * max(time.Since(t), 0).Seconds() }
 
 func oneIf(condition bool) float64 {
 	if condition {

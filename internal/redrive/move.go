@@ -1,6 +1,7 @@
 package redrive
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -135,10 +136,20 @@ func (j *job) lookAround(ctx context.Context) (pace.Surroundings, error) {
 			around.Hold = fmt.Sprintf("route %s has been removed from the configuration, so nothing delivers its messages", r.Name)
 		case r.Paused:
 			around.Hold = fmt.Sprintf("route %s is paused: the job goes on when it is resumed", r.Name)
+		case r.Breaker == store.BreakerOpen && spec.HandsBack:
+			// A consumer is often stopped for the very fix that the redrive is for, so this is no reason to give up.
+			around.Hold = fmt.Sprintf("route %s cannot hand back (%s): the job goes on when it can", r.Name, r.BreakerCause)
 		case r.Breaker == store.BreakerOpen:
 			around.Hold = fmt.Sprintf("route %s is held because its target is unreachable: the job goes on when the target answers", r.Name)
 			around.Down, around.ProbeWithin = r.Name, store.LongestProbeGap+spec.Timeout
 		}
+	}
+	if j.Counts.Confirming > 0 {
+		troubles, err := j.row.Troubles(ctx)
+		if err != nil {
+			return around, err
+		}
+		around.Trouble = cmp.Or(troubles...)
 	}
 	if j.NeedsLedger(around.Now) {
 		around.Unclaimed, around.Held, err = j.row.CountRunning(ctx)

@@ -77,7 +77,8 @@ func (r Rule) interval() time.Duration { return min(r.Delay/2, time.Minute) }
 
 // redrivable are the reasons for parking that a rule may overrule. The others
 // mean that a person parked the message, or that a repeat could do harm or cannot work.
-var redrivable = []route.Reason{route.Exhausted, route.Permanent, route.TooOld, route.RedriveFailed, route.WorkflowEnded}
+var redrivable = []route.Reason{route.Exhausted, route.Permanent, route.TooOld, route.RedriveFailed, route.WorkflowEnded,
+	route.Expired}
 
 // apply starts a job for the messages that are due under the rule, if there are any.
 func (s *Service) apply(ctx context.Context, r Rule) error {

@@ -1,7 +1,6 @@
 package rocketmq
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -89,6 +88,20 @@ func (a *Admin) GroupExists(ctx context.Context, group string) (bool, error) {
 	}
 	groups, err := a.Groups(ctx)
 	return slices.Contains(groups, group), err
+}
+
+// HasGroup is GroupExists for one broker.
+func (a *Admin) HasGroup(ctx context.Context, broker Broker, group string) (bool, error) {
+	groups, err := a.groupsOn(ctx, broker)
+	if !IsWithheld(err) {
+		return groups[group] != nil, err
+	}
+	// A broker makes the retry topic at the group's first heartbeat.
+	placements, _ := a.client.lookUp(ctx, RetryTopic(group))
+	if slices.ContainsFunc(placements, func(p Placement) bool { return p.Broker.Name == broker.Name }) {
+		return true, nil
+	}
+	return false, err
 }
 
 // TopicExists reports whether a running broker has the topic.
@@ -210,43 +223,4 @@ func (a *Admin) CreateGroup(ctx context.Context, group string) error {
 		}
 	}
 	return a.CreateTopic(ctx, retryPrefix+group, 1)
-}
-
-// Progress is how far a group has come in one queue.
-type Progress struct {
-	Broker string
-	Queue  int
-	// Committed is the first offset not yet acknowledged, or the oldest one kept if that is later.
-	Committed int64
-	// End is the offset that the next message will get.
-	End int64
-}
-
-// Offsets returns a group's progress in each readable queue of a topic.
-func (a *Admin) Offsets(ctx context.Context, group, topic string) ([]Progress, error) {
-	placements, err := a.client.route(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	var progress []Progress
-	for _, q := range readableQueues(topic, placements) {
-		committed, committedErr := a.client.offset(ctx, q, q.request(requestQueryOffset, group))
-		oldest, oldestErr := a.client.offset(ctx, q, q.request(requestMinOffset, ""))
-		end, endErr := a.client.offset(ctx, q, q.request(requestMaxOffset, ""))
-		if err := cmp.Or(committedErr, oldestErr, endErr); err != nil {
-			return nil, err
-		}
-		progress = append(progress, Progress{q.broker.Name, q.id, max(committed, oldest, 0), end})
-	}
-	return progress, nil
-}
-
-// Lag counts the topic's messages from the group's committed offsets on.
-func (a *Admin) Lag(ctx context.Context, group, topic string) (int64, error) {
-	progress, err := a.Offsets(ctx, group, topic)
-	var lag int64
-	for _, p := range progress {
-		lag += max(p.End-p.Committed, 0)
-	}
-	return lag, err
 }

@@ -30,7 +30,7 @@ type client struct {
 	wire        *remoting.Client
 }
 
-func newClient(cluster Cluster, notify func(remoting.Command)) (*client, error) {
+func newClient(cluster Cluster, serve func(remoting.Command) []byte) (*client, error) {
 	servers, err := ParseNameServers(strings.Join(cluster.NameServers, ";"))
 	if err != nil {
 		return nil, err
@@ -38,7 +38,8 @@ func newClient(cluster Cluster, notify func(remoting.Command)) (*client, error) 
 	if (cluster.AccessKey == "") != (cluster.SecretKey == "") {
 		return nil, errors.New("RocketMQ's access key and secret key must be set together")
 	}
-	return &client{nameServers: servers, wire: remoting.NewClient(cluster.AccessKey, cluster.SecretKey, notify)}, nil
+	return &client{nameServers: servers, wire: remoting.NewClient(remoting.Options{AccessKey: cluster.AccessKey,
+		SecretKey: cluster.SecretKey, SecurityToken: cluster.SecurityToken, TLS: cluster.TLS, Serve: serve})}, nil
 }
 
 // call returns an error unless the status is OK or among those expected.
@@ -125,6 +126,10 @@ func (c *client) brokers(ctx context.Context) ([]Broker, error) {
 	info, err := decodeBody[struct {
 		Brokers map[string]brokerData `json:"brokerAddrTable"`
 	}](c.askNameServers(ctx, remoting.Command{Code: requestClusterInfo}))
+	if errors.Is(err, ErrNotServed) {
+		placements, err := c.lookUp(ctx, everyBrokersTopic)
+		return brokersOf(placements), err
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -155,13 +160,29 @@ func (c *client) route(ctx context.Context, topic string) ([]Placement, error) {
 	if !errors.Is(err, ErrNoTopic) {
 		return placements, err
 	}
-	if _, err := c.brokers(ctx); err != nil {
+	// A proxy that shows no other topic has said that much itself.
+	if _, err := c.brokers(ctx); err != nil && !errors.Is(err, ErrNoTopic) {
 		return nil, err
 	}
 	return c.lookUp(ctx, topic) // the broker may have registered between the two questions
 }
 
+// lookUp leaves out the brokers that have only slaves running.
 func (c *client) lookUp(ctx context.Context, topic string) ([]Placement, error) {
+	all, err := c.lookUpAll(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	placements := slices.DeleteFunc(all, func(p Placement) bool { return p.Broker.masterless() })
+	if len(placements) == 0 {
+		return nil, fmt.Errorf("%w: no master broker of topic %s is running", ErrUnreachable, topic)
+	}
+	return placements, nil
+}
+
+func (b Broker) masterless() bool { return b.Addr == "" }
+
+func (c *client) lookUpAll(ctx context.Context, topic string) ([]Placement, error) {
 	data, err := decodeBody[struct {
 		Brokers []brokerData `json:"brokerDatas"`
 		Queues  []struct {
@@ -180,13 +201,10 @@ func (c *client) lookUp(ctx context.Context, topic string) ([]Placement, error) 
 	var placements []Placement
 	for _, q := range data.Queues {
 		for _, b := range data.Brokers {
-			if broker, ok := b.master(); ok && b.Name == q.Broker {
+			if broker, _ := b.master(); b.Name == q.Broker {
 				placements = append(placements, Placement{broker, q.Perm&permRead != 0, q.Perm&permWrite != 0, q.Read, q.Write})
 			}
 		}
-	}
-	if len(placements) == 0 {
-		return nil, fmt.Errorf("%w: no master broker of topic %s is running", ErrUnreachable, topic)
 	}
 	slices.SortFunc(placements, func(a, b Placement) int { return cmp.Compare(a.Broker.Name, b.Broker.Name) })
 	return placements, nil

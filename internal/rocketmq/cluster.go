@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -17,6 +18,10 @@ type Cluster struct {
 	NameServers []string
 	// AccessKey and SecretKey are ACL credentials; leave both empty for a cluster without ACL.
 	AccessKey, SecretKey string
+	// SecurityToken goes with temporary credentials, as cloud vendors issue them.
+	SecurityToken string
+	// TLS is nil for plain TCP. It serves for name servers and brokers alike.
+	TLS *tls.Config
 }
 
 var errNoNameServer = errors.New("no RocketMQ name server is set; give one as host:port, such as 127.0.0.1:9876")

@@ -45,10 +45,11 @@ func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func
 	}
 	c := &consumer{
 		sub:            sub,
-		group:          sub.brokerGroup(),
+		group:          sub.BrokerGroup(),
 		filter:         sub.filter(),
 		id:             newMemberID(sub.Topic),
 		handle:         handle,
+		started:        time.Now(),
 		log:            slog.With("topic", sub.Topic, "group", sub.Group),
 		membersChanged: make(chan struct{}, 1),
 		pulled:         semaphore.NewWeighted(pulledBytes),
@@ -58,7 +59,7 @@ func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func
 		warnedAt:       map[string]time.Time{},
 	}
 	var err error
-	if c.client, err = newClient(cluster, c.notified); err != nil {
+	if c.client, err = newClient(cluster, c.serve); err != nil {
 		return err
 	}
 	defer c.client.wire.Close() // which is also how the broker learns that we left the group
@@ -69,13 +70,14 @@ func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func
 }
 
 type consumer struct {
-	client *client
-	sub    Subscription
-	group  string
-	filter filter
-	id     string
-	handle func(context.Context, []Message) error
-	log    *slog.Logger
+	client  *client
+	sub     Subscription
+	group   string
+	filter  filter
+	id      string
+	handle  func(context.Context, []Message) error
+	log     *slog.Logger
+	started time.Time
 
 	membersChanged chan struct{}
 	readers        sync.WaitGroup
@@ -98,8 +100,11 @@ type consumer struct {
 	startFixed bool
 }
 
-func (c *consumer) notified(request remoting.Command) {
+// serve takes a broker's own requests.
+func (c *consumer) serve(request remoting.Command) []byte {
 	switch request.Code {
+	case requestRunningInfo:
+		return c.runningInfo()
 	case requestMembersChanged:
 		select {
 		case c.membersChanged <- struct{}{}:
@@ -108,6 +113,7 @@ func (c *consumer) notified(request remoting.Command) {
 	case requestResetOffsets:
 		c.applyResets(decodeResets(request.Body))
 	}
+	return nil
 }
 
 func (c *consumer) run(ctx context.Context) error {
@@ -173,15 +179,16 @@ func (c *consumer) rebalance(ctx context.Context, announce bool) error {
 		return err
 	}
 	c.joined = true
-	queues := readableQueues(c.sub.Topic, placements)
 	if !c.sub.FromFirst && !c.startFixed {
-		if err := c.startAtEnd(ctx, queues); err != nil {
+		if err := c.startAtEnd(ctx, readableQueues(c.sub.Topic, placements)); err != nil {
 			return err
 		}
 		c.startFixed = true
 	}
 	readers := readersOf(c.sub.Topic, members)
-	c.own(ctx, c.sub.Topic, share(queues, readers, c.id))
+	if err := c.takeShare(ctx, c.sub.Topic, readers); err != nil {
+		return err
+	}
 
 	switch {
 	case c.sub.Broadcast || retryTopic == c.sub.Topic:
@@ -192,7 +199,18 @@ func (c *consumer) rebalance(ctx context.Context, announce bool) error {
 		return retriesErr
 	}
 	// Each topic's readers go through all of the group's retries, and take their own.
-	c.own(ctx, retryTopic, share(readableQueues(retryTopic, retries), readers, c.id))
+	return c.takeShare(ctx, retryTopic, readers)
+}
+
+// takeShare divides the queues of brokers without a master too, as Java's clients do, or each kind of member would
+// count on the other for some healthy queue. Those that fall to us wait for their master.
+func (c *consumer) takeShare(ctx context.Context, topic string, members []string) error {
+	placements, err := c.client.lookUpAll(ctx, topic)
+	if err != nil {
+		return err
+	}
+	ours := share(readableQueues(topic, placements), members, c.id)
+	c.own(ctx, topic, slices.DeleteFunc(ours, func(q queue) bool { return q.broker.masterless() }))
 	return nil
 }
 

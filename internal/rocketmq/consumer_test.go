@@ -65,7 +65,7 @@ func TestOffsetNeverPassesAnUnhandledMessage(t *testing.T) {
 	handled.await(t, 110)
 	stop()
 
-	progress, err := b.Admin.Offsets(t.Context(), sub.Group, sub.Topic)
+	progress, err := b.Offsets(t.Context(), sub.Group, sub.Topic)
 	require.NoError(t, err)
 	require.EqualValues(t, 10, progress[0].Committed)
 	next := b.collect(t, sub)

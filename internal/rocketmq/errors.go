@@ -27,9 +27,16 @@ var (
 	ErrNoGroup = errors.New("no such consumer group")
 	// ErrOtherSubscription is an [ErrInvalid]: the group has members that read other topics, or filter differently.
 	ErrOtherSubscription = fmt.Errorf("%w: a group's members must subscribe alike", ErrInvalid)
+	// ErrNotServed means that the server does not know the request: it is an old broker, or a proxy.
+	ErrNotServed = errors.New("RocketMQ does not serve this request here")
+	// ErrGroupOffline is an outage: a hand-back would wait on the broker, where it can expire.
+	ErrGroupOffline = errors.New("the consumer group is offline")
 	// ErrCannotHandBack means that the group exists, but its consumers would never see a hand-back.
 	ErrCannotHandBack = errors.New("cannot hand back")
 )
+
+// IsWithheld reports whether a server will never answer a question, for lack of a right or because it is a proxy.
+func IsWithheld(err error) bool { return errors.Is(err, ErrDenied) || errors.Is(err, ErrNotServed) }
 
 // statusError explains a response that is not a success.
 func statusError(addr string, response remoting.Command) error {
@@ -42,6 +49,8 @@ func statusError(addr string, response remoting.Command) error {
 		return fmt.Errorf("%w: %s says %q; check the access key, the secret key and their permissions", ErrDenied, addr, remark)
 	case status == statusMessageIllegal, status == statusBadSubscription:
 		return fmt.Errorf("%w: %s says %q", ErrInvalid, addr, remark)
+	case status == statusNotSupported:
+		return fmt.Errorf("%w: %s says %q", ErrNotServed, addr, remark)
 	case status == statusNoTopic:
 		return fmt.Errorf("%w: %s says %q", ErrNoTopic, addr, remark)
 	case status == statusNoGroup:

@@ -111,7 +111,7 @@ func hangingMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 	require.Eventually(t, usesBoth, patience, tick)
 	in := b.collect(t, sub)
 	in.awaitEach(t, sent)
-	progress, err := b.Admin.Offsets(t.Context(), sub.Group, sub.Topic)
+	progress, err := b.Offsets(t.Context(), sub.Group, sub.Topic)
 	require.NoError(t, err)
 	for _, p := range progress {
 		if p.Broker == "broker-a" {
@@ -198,7 +198,7 @@ func sendsOnce(t *testing.T, b broker) {
 	}
 	require.Len(t, b.collect(t, sub).await(t, 5), 5)
 	b.AwaitLag(t, sub, 0)
-	progress, err := b.Admin.Offsets(t.Context(), sub.Group, sub.Topic)
+	progress, err := b.Offsets(t.Context(), sub.Group, sub.Topic)
 	require.NoError(t, err)
 	require.EqualValues(t, 5, progress[0].End)
 	require.NoError(t, b.handBack(t, sub.Group, brokertest.Order(sub.Topic)))

@@ -134,6 +134,12 @@ func (c *client) members(ctx context.Context, broker Broker, group string) ([]st
 	if response.Code == statusSystemError && strings.Contains(response.Remark, "no consumer for this group") {
 		return nil, nil
 	}
+	// A proxy fails on a group that it has never seen.
+	if response.Code == statusSystemError {
+		if online, err := c.online(ctx, broker, group); err == nil && len(online.Members) == 0 {
+			return nil, nil
+		}
+	}
 	list, err := decodeBody[struct {
 		IDs []string `json:"consumerIdList"`
 	}](response, err)

@@ -17,6 +17,9 @@ type Position struct {
 	Offset int64
 }
 
+// NotYetQueued is the Offset of a message that the broker will put in one of the topic's queues after a delay.
+const NotYetQueued = -1
+
 // positionOf reads the answer to a send.
 func positionOf(target queue, response remoting.Command) (Position, error) {
 	id, idErr := strconv.ParseInt(response.Fields["queueId"], 10, 32)

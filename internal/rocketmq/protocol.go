@@ -7,6 +7,7 @@ const (
 	requestCommitOffset     = 15
 	requestUpsertTopic      = 17
 	requestRuntimeInfo      = 28
+	requestOffsetAt         = 29
 	requestMaxOffset        = 30
 	requestMinOffset        = 31
 	requestViewMessage      = 33
@@ -15,6 +16,8 @@ const (
 	requestSendBack         = 36
 	requestGroupMembers     = 38
 	requestMembersChanged   = 40
+	requestLockQueues       = 41
+	requestUnlockQueues     = 42
 	requestAllOffsets       = 43
 	requestCheckFilter      = 46
 	requestRoute            = 105
@@ -67,4 +70,10 @@ const (
 	deadLetterPrefix = "%DLQ%"
 	// autoCreateTopic has a route on the brokers that create a topic at its first message.
 	autoCreateTopic = "TBW102"
+	// everyBrokersTopic is made by each broker for itself. Through a proxy, only its route lists the brokers.
+	everyBrokersTopic = "SELF_TEST_TOPIC"
+	// proxiesTopic exists once a proxy has run in cluster mode.
+	proxiesTopic = "DefaultHeartBeatSyncerTopic"
+	// ToolsGroup exists on every broker, for reading messages without being a consumer.
+	ToolsGroup = "TOOLS_CONSUMER"
 )

@@ -186,20 +186,27 @@ func (r *queueReader) pullWithinBudget(ctx context.Context, from int64) (respons
 }
 
 func (r *queueReader) pull(ctx context.Context, from int64, count int, wait time.Duration) (remoting.Command, error) {
+	return r.consumer.client.pull(ctx, r.queue, r.consumer.group, r.filter, from, count, wait)
+}
+
+// pull commits nothing.
+func (c *client) pull(
+	ctx context.Context, q queue, group string, f filter, from int64, count int, wait time.Duration,
+) (remoting.Command, error) {
 	flags := pullFlagOwnFilter
 	if wait > 0 {
 		flags |= pullFlagSuspend
 	}
-	request := r.queue.request(requestPull, r.consumer.group)
+	request := q.request(requestPull, group)
 	request.Fields["queueOffset"] = strconv.FormatInt(from, 10)
 	request.Fields["maxMsgNums"] = strconv.Itoa(count)
 	request.Fields["sysFlag"] = strconv.Itoa(flags)
 	request.Fields["suspendTimeoutMillis"] = strconv.FormatInt(wait.Milliseconds(), 10)
-	request.Fields["expressionType"] = r.filter.Type
-	request.Fields["subscription"] = r.filter.Expression
+	request.Fields["expressionType"] = f.Type
+	request.Fields["subscription"] = f.Expression
 	request.Fields["subVersion"] = "0"
 	request.Fields["commitOffset"] = "0" // required, but unused without its flag
-	return r.consumer.client.call(ctx, r.queue.broker.Addr, request, statusNoNewMessage, statusNoneMatched, statusOffsetMoved)
+	return c.call(ctx, q.broker.Addr, request, statusNoNewMessage, statusNoneMatched, statusOffsetMoved)
 }
 
 // dispatch starts the handler on a batch from the front of records, once there is room, and returns its length.
@@ -215,6 +222,9 @@ func (r *queueReader) dispatch(handling, reading context.Context, records []reco
 		rec := records[len(batch)]
 		for name, value := range rec.properties {
 			size += len(name) + len(value)
+		}
+		if c.sub.DeadLettersOf != "" {
+			rec = rec.asDeadLetterOf(c.sub.DeadLettersOf)
 		}
 		m := rec.message()
 		batch = append(batch, m)

@@ -21,6 +21,7 @@ type record struct {
 	body          []byte
 	flag, sysFlag int32
 	bornMillis    int64
+	storedMillis  int64
 	deliveries    int
 	queueOffset   int64
 	offsetID      string
@@ -58,7 +59,7 @@ func decodeRecord(entry *remoting.Reader) record {
 	r.sysFlag = int32(entry.Int(4))
 	r.bornMillis = entry.Int(8)
 	host(flagBornHostV6)
-	entry.Bytes(8) // store time
+	r.storedMillis = entry.Int(8)
 	r.offsetID = fmt.Sprintf("%X%X", host(flagStoreHostV6), logOffset)
 	r.deliveries = int(int32(entry.Int(4)))
 	entry.Bytes(8) // transaction offset
@@ -78,6 +79,10 @@ func (r record) message() Message {
 		Flag:       r.flag,
 		Deliveries: r.deliveries,
 		Origin:     r.offsetID,
+	}
+	// The proxy dead-letters a gRPC group's message in place of a delivery, which the broker counts too.
+	if isDeadLetterTopic(r.topic) && strings.HasPrefix(r.properties[propertyRetryTopic], retryPrefix) {
+		m.Deliveries = max(m.Deliveries-1, 1)
 	}
 	// On a first delivery the property is another message's, forwarded by an application.
 	if origin != "" && (r.deliveries > 0 || IsGroupTopic(r.topic)) {
@@ -105,6 +110,15 @@ func (r record) message() Message {
 	}
 	m.Body = bytes.Clone(r.body)
 	return m
+}
+
+// asDeadLetterOf makes a record of a topic that a cloud saves a group's dead letters in look like one of the
+// group's own dead-letter topic. Such a copy has a new ID, and keeps the first one in a property.
+func (r record) asDeadLetterOf(group string) record {
+	noted := cmp.Or(r.properties["DLQ_ORIGIN_TOPIC"], r.properties[propertyRetryTopic], r.topic)
+	r.topic, r.properties[propertyRetryTopic] = DeadLetterTopic(group), noted
+	r.properties[propertyID] = cmp.Or(r.properties["DLQ_ORIGIN_MESSAGE_ID"], r.properties[propertyID])
+	return r
 }
 
 // businessTopic undoes the moves to a group's retry and dead-letter topics. After POP retries, the topic

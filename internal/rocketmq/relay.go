@@ -6,18 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"strconv"
-	"time"
 
 	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 )
 
-const (
-	relaySuffix = "-reprise-relay"
-	// consumerPatience bounds a question that the broker passes on to a consumer.
-	consumerPatience = 3 * time.Second
-)
+const relaySuffix = "-reprise-relay"
 
 // relayTopic begins with the group's name, and so shares its namespace. Nobody reads it, so two long names may meet.
 func relayTopic(group string) string {
@@ -33,10 +27,6 @@ func (s *Sender) relay(ctx context.Context, group string, retry queue, handBack 
 	if err != nil {
 		return Position{}, fmt.Errorf("a hand-back to the orderly group %s goes through topic %s: %w", group, stage.topic, err)
 	}
-	at, err := positionOf(stage, response)
-	if err != nil {
-		return Position{}, err
-	}
 	position, err := logPosition(response.Fields["msgId"])
 	if err != nil {
 		return Position{}, fmt.Errorf("broker %s did not say where it put the message: %w", retry.broker.Name, err)
@@ -51,7 +41,7 @@ func (s *Sender) relay(ctx context.Context, group string, retry queue, handBack 
 	if err != nil {
 		return Position{}, err
 	}
-	return at, nil
+	return Position{Broker: retry.broker.Name, Topic: retry.topic, Offset: NotYetQueued}, nil
 }
 
 // stage stores a hand-back in the relay topic, and creates that topic if the broker does not.
@@ -77,34 +67,16 @@ func (s *Sender) stage(ctx context.Context, stage queue, handBack remoting.Comma
 	return s.send(ctx, stage, request)
 }
 
-// The answer is not JSON, because one of its maps has objects for keys.
-var orderlyProperty = regexp.MustCompile(`"PROP_CONSUMEORDERLY":\s*"?true`)
-
-// isOrderly has the broker ask a consumer, as mqadmin consumerStatus does.
-func (s *Sender) isOrderly(ctx context.Context, broker Broker, group, member string) (orderly, answered bool) {
-	ctx, cancel := context.WithTimeout(ctx, consumerPatience)
-	defer cancel()
-	response, err := s.client.call(ctx, broker.Addr, remoting.Command{Code: requestRunningInfo, Fields: remoting.Fields{
-		"consumerGroup": group, "clientId": member, "jstackEnable": "false",
-	}})
-	return orderlyProperty.Match(response.Body), err == nil
-}
-
-// mayDivert is false for a 4.x broker, which diverts nothing and does not know this request. It refuses a group
-// without retry queues, for which the broker would accept a relayed message and drop it.
+// mayDivert is false for a 4.x broker, which diverts nothing. It refuses a group without
+// retry queues, for which the broker would accept a relayed message and drop it.
 func (s *Sender) mayDivert(ctx context.Context, broker Broker, group string) (bool, error) {
-	request := remoting.Command{Code: requestGroupSettings, Fields: remoting.Fields{"group": group}}
-	response, err := s.client.call(ctx, broker.Addr, request)
-	if response.Code == statusNotSupported {
+	settings, err := s.client.settingsOf(ctx, broker, group)
+	switch {
+	case errors.Is(err, ErrNotServed):
 		return false, nil
-	}
-	settings, err := decodeBody[struct {
-		RetryQueues int `json:"retryQueueNums"`
-	}](response, err)
-	if err != nil {
+	case err != nil:
 		return false, fmt.Errorf("read the settings of the orderly group %s: %w", group, err)
-	}
-	if settings.RetryQueues < 1 {
+	case settings.RetryQueues < 1:
 		return false, fmt.Errorf("%w to group %s: it has no retry queues on %s; give it one with: %s",
 			ErrCannotHandBack, group, broker.Name, s.client.mqadmin("updateSubGroup", broker, "-g '"+group+"' -q 1"))
 	}

@@ -325,7 +325,7 @@ func adminCreatesAndLists(t *testing.T, b broker) {
 
 	b.Publish(t, brokertest.Numbered(sub.Topic, 6)...)
 	b.AwaitLag(t, sub, 6)
-	progress, err := b.Admin.Offsets(ctx, sub.Group, sub.Topic)
+	progress, err := b.Offsets(ctx, sub.Group, sub.Topic)
 	require.NoError(t, err)
 	require.Len(t, progress, 3)
 }

@@ -34,7 +34,7 @@ type Sender struct {
 	unsafeWarnings rate.Sometimes
 
 	mu     sync.Mutex
-	checks map[groupOnBroker]*groupCheck
+	checks map[checkKey]*groupCheck
 }
 
 // NewSender fails only on a wrong Cluster, so it can be called during an outage.
@@ -48,7 +48,7 @@ func NewSender(cluster Cluster) (*Sender, error) {
 		routes:         &routes{client: client, cached: map[string]cachedRoute{}},
 		health:         &health{client: client, probes: map[Broker]*probe{}, failedAt: map[Broker]time.Time{}},
 		unsafeWarnings: rate.Sometimes{Interval: warnInterval},
-		checks:         map[groupOnBroker]*groupCheck{},
+		checks:         map[checkKey]*groupCheck{},
 	}
 	s.turn.Store(rand.Uint32()) // short-lived senders must not all pick queue 0
 	return s, nil

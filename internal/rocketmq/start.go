@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/periodic"
@@ -48,7 +47,7 @@ func (c *consumer) commitEnds(ctx context.Context, queues []queue) error {
 	ends := make([]int64, len(queues))
 	for i, q := range queues {
 		var err error
-		if ends[i], err = c.endOf(ctx, q); err != nil {
+		if ends[i], err = c.client.bound(ctx, q, c.group, queueEnd); err != nil {
 			return err
 		}
 	}
@@ -84,18 +83,4 @@ func (c *consumer) hasOffset(ctx context.Context, q queue) (bool, error) {
 	}
 	_, listed := all.Offsets[q.topic+"@"+c.group][q.id]
 	return listed || err != nil, nil // if the broker will not show the table, skip nothing
-}
-
-// endOf returns the offset that the queue's next message will get.
-func (c *consumer) endOf(ctx context.Context, q queue) (int64, error) {
-	end, err := c.client.offset(ctx, q, q.request(requestMaxOffset, ""))
-	if !errors.Is(err, ErrDenied) {
-		return end, err
-	}
-	// ACL 2.0 wants GET for that question, but the answer to any pull has the end too.
-	response, err := (&queueReader{consumer: c, queue: q, filter: c.filter}).pull(ctx, 0, 1, 0)
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseInt(response.Fields["maxOffset"], 10, 64)
 }

@@ -23,6 +23,8 @@ type Subscription struct {
 	Broadcast bool
 	// Instance is the stable name that Broadcast needs.
 	Instance string
+	// DeadLettersOf, if set, says that Topic is where a cloud saves that group's dead letters.
+	DeadLettersOf string
 }
 
 // Check returns an [ErrInvalid] for a subscription that no broker could serve. It makes no request.
@@ -36,11 +38,11 @@ func (s Subscription) Check() error {
 	case s.Broadcast && s.Instance == "":
 		return fmt.Errorf("%w: a broadcast subscription needs an instance name that stays the same across restarts", ErrInvalid)
 	}
-	return errors.Join(CheckTopic(s.Topic), CheckGroup(s.brokerGroup()))
+	return errors.Join(CheckTopic(s.Topic), CheckGroup(s.BrokerGroup()))
 }
 
-// brokerGroup is the group that the broker sees.
-func (s Subscription) brokerGroup() string {
+// BrokerGroup is the group that the broker sees.
+func (s Subscription) BrokerGroup() string {
 	if s.Broadcast {
 		return s.Group + "-" + strings.ReplaceAll(s.Instance, ".", "_") // host names make good instance names
 	}

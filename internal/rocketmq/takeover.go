@@ -11,6 +11,8 @@ import (
 	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 )
 
+const modelBroadcast = "BROADCASTING"
+
 // onlineGroup is what a broker knows of a group's connected consumers.
 type onlineGroup struct {
 	Members []struct {
@@ -19,6 +21,7 @@ type onlineGroup struct {
 	// Subscriptions are by topic, and come from whichever member sent the last heartbeat.
 	Subscriptions map[string]filter `json:"subscriptionTable"`
 	Model         string            `json:"messageModel"`
+	Type          string            `json:"consumeType"`
 }
 
 // outsiders returns the sorted IDs of the members that are not Reprise's.
@@ -71,7 +74,7 @@ func (c *consumer) checkMembers(ctx context.Context, brokers []Broker) error {
 
 // differenceFrom says what the group's members do that we do not, or nothing.
 func (c *consumer) differenceFrom(online onlineGroup) string {
-	if online.Model == "BROADCASTING" {
+	if online.Model == modelBroadcast {
 		return "is a broadcast consumer"
 	}
 	for _, topic := range slices.Sorted(maps.Keys(online.Subscriptions)) {

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// GroupProperty names the consumer group whose dead letter a stored message was. It never goes to a broker.
+const GroupProperty = "REPRISE_GROUP"
+
 // Reads says what a route takes from RocketMQ. It is zero for a route that is only handed failures.
 type Reads struct {
 	// Topic is consumed as Group.

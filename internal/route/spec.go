@@ -25,6 +25,8 @@ type Spec struct {
 	TaskQueue string `json:"task_queue"`
 	// Hosted is true when a Go program, not the service, runs the route's attempts.
 	Hosted bool `json:"hosted"`
+	// HandsBack is true when the target is a consumer group.
+	HandsBack bool `json:"hands_back,omitempty"`
 
 	Policy reprise.Policy `json:"policy"`
 	// Rules choose another policy for some messages. The first match wins.

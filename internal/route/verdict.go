@@ -41,24 +41,32 @@ const (
 	Undecodable    Reason = "undecodable"
 	ByOperator     Reason = "operator"
 	WorkflowEnded  Reason = "workflow_ended"
+	Expired        Reason = "expired"
 	Imported       Reason = "imported"
 )
 
 // Interrupted is the error and the cause of a delivery that began and never reported back.
 const Interrupted = "outcome unknown: the process stopped in mid-delivery"
 
-// Place is where a broker stored a message.
+// MaxError is how many bytes of an error's text are kept with an attempt.
+const MaxError = 8 << 10
+
+// Place is where a broker stored a hand-back for a consumer group.
 type Place struct {
-	Broker, Topic string
-	Queue         int32
-	Offset        int64
+	Group, Broker, Topic string
+	Queue                int32
+	// Offset is negative until the broker has put the message in a queue.
+	Offset int64
+	// RetriesLeft counts the failures that the consumer would still send round the broker.
+	RetriesLeft int32
 }
 
 // Result is what happened in one attempt.
 type Result struct {
 	// Outcome is empty when no attempt was made.
-	Outcome  Outcome
-	Error    string
+	Outcome Outcome
+	Error   string
+	// Cause is empty if the attempt says nothing new of why the message fails.
 	Cause    string
 	Duration time.Duration
 	// Park, if set, rules out further retries.

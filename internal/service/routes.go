@@ -98,15 +98,19 @@ func (p *process) target(r config.Route) (target.Target, error) {
 	return target.NewGroup(sender, r.HandBack.Group), nil
 }
 
-// source is nil for a route that takes failures only over HTTP.
 func (p *process) source(r config.Route) engine.Source {
+	var reading, confirming engine.Source
+	drained := (*source.DeadLetters)(r.DeadLetters)
 	switch {
 	case r.Consume != nil:
-		return p.engine.Consume(*r.Consume)
-	case r.DeadLetters != nil:
-		return p.engine.Drain(source.DeadLetters(*r.DeadLetters))
+		reading = p.engine.Consume(*r.Consume)
+	case drained != nil:
+		reading = p.engine.Drain(*drained)
 	}
-	return nil
+	if r.HandBack != nil {
+		confirming = p.engine.Confirm(drained)
+	}
+	return engine.Together(reading, confirming)
 }
 
 func inRoute(r config.Route, err error) error {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,45 +16,66 @@ type Admission struct {
 	State  KeyState
 	ID     int64
 	Parked route.Reason
+	// TwinGroup is set, with ID, for a duplicate that is the twin of that group's dead letter.
+	TwinGroup string
 }
 
 // Admit stores, in one transaction, each failure whose dedupe key is free. A failure is the outcome
 // of a delivery that was made elsewhere, so it is of a message that is not stored and has no claim.
 func (s *Store) Admit(ctx context.Context, failures []Outcome) (admissions []Admission, err error) {
 	err = transactByKey(ctx, s.hot, func(ctx context.Context, tx pgx.Tx) error {
-		ids, now, err := newMessageIDs(ctx, tx, len(failures))
-		if err != nil {
-			return err
-		}
-		claims := make([]KeyClaim, len(failures))
-		for i, f := range failures {
-			claims[i] = KeyClaim{Key: f.Key, Content: f.Content, message: ids[i]}
-		}
-		answers, err := claimKeys(ctx, tx, claims)
-		if err != nil {
-			return err
-		}
-		admissions = make([]Admission, len(failures))
-		var admitted []numberedFailure
-		for i, f := range failures {
-			if admissions[i].State = answers[i].State; answers[i].State != KeyWon {
-				continue
+		admissions, err = admit(ctx, tx, failures)
+		return err
+	})
+	return admissions, err
+}
+
+func admit(ctx context.Context, tx pgx.Tx, failures []Outcome) ([]Admission, error) {
+	twins, err := findTwins(ctx, tx, failures)
+	if err != nil {
+		return nil, err
+	}
+	ids, now, err := newMessageIDs(ctx, tx, len(failures))
+	if err != nil {
+		return nil, err
+	}
+	// A twin's key leads to the record that is there already.
+	claims := make([]KeyClaim, len(failures))
+	for i, f := range failures {
+		claims[i] = KeyClaim{Key: f.Key, Content: f.Content, message: cmp.Or(twins[i].id, ids[i])}
+	}
+	answers, err := claimKeys(ctx, tx, claims)
+	if err != nil {
+		return nil, err
+	}
+	admissions := make([]Admission, len(failures))
+	var admitted []numberedFailure
+	for i, f := range failures {
+		switch twin := twins[i]; {
+		case twin.group != "":
+			admissions[i] = Admission{State: KeyDuplicate, ID: twin.id, TwinGroup: twin.group}
+		case answers[i].State != KeyWon:
+			admissions[i].State = answers[i].State
+		case twin.id != 0:
+			admissions[i] = Admission{State: KeyDuplicate, ID: twin.id, TwinGroup: f.Message.Properties[route.GroupProperty]}
+			if err := joinTwin(ctx, tx, twin.id, admissions[i].TwinGroup); err != nil {
+				return nil, err
 			}
+		default:
 			if answers[i].Started {
 				// Reprise's own delivery of the message began, and may have taken effect.
 				f.Verdict = route.Verdict{Park: route.OutcomeUnknown}
 				f.Result.Cause, f.Result.Error = route.Interrupted, route.Interrupted+"\nlast error: "+f.Result.Error
 			}
-			admissions[i].ID, admissions[i].Parked = ids[i], f.Verdict.Park
+			admissions[i] = Admission{State: KeyWon, ID: ids[i], Parked: f.Verdict.Park}
 			admitted = append(admitted, numberedFailure{ids[i], f})
 		}
-		moves, err := storeFailures(ctx, tx, now, admitted)
-		if err != nil {
-			return err
-		}
-		_, err = apply(ctx, tx, moves)
-		return err
-	})
+	}
+	moves, err := storeFailures(ctx, tx, now, admitted)
+	if err != nil {
+		return nil, err
+	}
+	_, err = apply(ctx, tx, moves)
 	return admissions, err
 }
 

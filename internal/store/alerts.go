@@ -10,7 +10,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/view"
 )
 
-// ConditionKey names something that can be wrong. Only a new cause has a CauseID.
+// ConditionKey names something that can be wrong. CauseID is that of a new cause, or a trouble's subject.
 type ConditionKey struct{ Kind, Route, CauseID string }
 
 // Condition is what is remembered of it, so that it causes one alert.
@@ -35,6 +35,8 @@ type RouteHealth struct {
 	Waiting, Surge int64
 	// Failing is the share of the latest attempts that failed, or 0 while there have been fewer than RecentAttempts.
 	Failing float64
+	// Expired counts the hand-backs that were parked within the window because their broker no longer had them.
+	Expired int64
 }
 
 // CauseCount is how many of a route's parked messages have a cause.
@@ -49,7 +51,14 @@ type Survey struct {
 	Routes []RouteHealth
 	// Causes are the largest first.
 	Causes     []CauseCount
+	Troubles   []LastingTrouble
 	Conditions []Condition
+}
+
+// LastingTrouble is a Trouble with its age.
+type LastingTrouble struct {
+	Trouble
+	Age time.Duration
 }
 
 // NewAlert is an alert about one or more conditions.
@@ -82,13 +91,17 @@ func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webh
 				select count(*) from reprise.ledger l where l.route = r.name and l.state = 'parked'
 					and `+listedAt+` > now() - $1::interval and l.first_parked_at > now() - $1::interval
 						and l.reason <> 'imported'),
-				coalesce((select failing from reprise.answers where route = r.name and attempts >= $2), 0)
+				coalesce((select failing from reprise.answers where route = r.name and attempts >= $2), 0), (
+				select count(*) from reprise.ledger l where l.route = r.name and l.state = 'parked' and (spec->'hands_back')::boolean
+					and `+listedAt+` > now() - $1::interval and l.reason = 'expired')
 			from reprise.routes r left join (
 				select route as name, sum(n)::bigint as waiting from reprise.route_counts where state = 'waiting' group by route
 			) counts using (name)
 			order by name`, surgeWindow, RecentAttempts).Query(into(&survey.Routes, pgx.RowToStructByPos[RouteHealth]))
 		read.Queue(`select route, cause_id, sum(n)::bigint from reprise.cause_counts group by 1, 2 having sum(n) > 0 order by 3 desc, 2`).
 			Query(into(&survey.Causes, pgx.RowToStructByPos[CauseCount]))
+		read.Queue(`select route, kind, subject, detail, now() - since from ` + currentTroubles + ` order by since`).
+			Query(into(&survey.Troubles, pgx.RowToStructByPos[LastingTrouble]))
 		read.Queue(`select kind, route, cause_id, alert, baseline, since, gone_at from reprise.alert_conditions`).
 			Query(into(&survey.Conditions, pgx.RowToStructByPos[Condition]))
 		if err := tx.SendBatch(ctx, &read).Close(); err != nil {

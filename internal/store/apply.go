@@ -71,7 +71,7 @@ func change(ctx context.Context, tx pgx.Tx, moves []*move) ([]int64, error) {
 }
 
 // reopens reports whether the move makes a hand-back unfinished again.
-func (m *move) reopens() bool { return m.from.State == lifecycle.HandedBack && m.to.State.Owned() }
+func (m *move) reopens() bool { return m.handBackEnd.Outcome != "" && m.to.State.Owned() }
 
 func isNew(m *move) bool { return m.from.State == lifecycle.NotStored }
 
@@ -103,6 +103,7 @@ const updateEntries = `
 		parked_at = case when $23 = 'park' or parked_at is null and $20 <> '' then now() else parked_at end,
 		error = case
 			when $23 = 'park' then ($4::text[])[width_bucket(id, $1)] || case when $24 then ` + lastError + ` else '' end
+			when $23 = 'explain' and $20 <> '' then $4[width_bucket(id, $1)]
 			when error is null and $20 <> '' then ` + lastError + `
 			else error end
 	where version = $2 and `
@@ -150,7 +151,7 @@ func queueWrite(batch *pgx.Batch, moves []*move) {
 	if first.wait != nil {
 		waits = column(moves, func(m *move) time.Duration { return *m.wait })
 	}
-	if first.event == lifecycle.Park {
+	if first.event == lifecycle.Park || first.event == lifecycle.Explain {
 		errorTexts = column(moves, func(m *move) string { return storable(m.error) })
 	}
 	update := `with changed as (` + updateEntries + among("id", ids) + ` returning id) select array_agg(id) from changed`

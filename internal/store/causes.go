@@ -18,7 +18,9 @@ const (
 
 // boundCauses changes the cause of each move that would park a message under one cause too many.
 func boundCauses(ctx context.Context, tx pgx.Tx, moves []*move) error {
-	parking := only(moves, func(m *move) bool { return m.event == lifecycle.Park })
+	parking := only(moves, func(m *move) bool {
+		return m.event == lifecycle.Park || m.event == lifecycle.Explain && m.to.State == lifecycle.Parked
+	})
 	for _, onRoute := range groupBy(parking, func(m *move) string { return m.to.Route }) {
 		ids, err := collect(ctx, tx, pgx.RowTo[string],
 			`select cause_id from reprise.cause_counts where route = $1 group by 1 having sum(n) > 0`, onRoute[0].to.Route)

@@ -125,7 +125,7 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, e
 			since, oldest *time.Time
 		)
 		err := row.Scan(&r.Name, &spec, &r.Removed, &r.Paused, &r.Breaker, &since, &r.BreakerCause, &counts, &oldest,
-			&r.ConcurrencyLimit)
+			&r.ConcurrencyLimit, &r.Troubles, &r.SourceHealth)
 		r.Source, r.Target = spec.Source, spec.Target
 		r.Schedule, r.MaxRetries = spec.Policy.String(), spec.Policy.MaxRetries()
 		r.Parked, r.Redriving = counts[lifecycle.Parked], counts[lifecycle.Redriving]
@@ -140,7 +140,8 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, e
 		select name, spec, removed, paused, breaker, breaker_changed_at, breaker_cause,
 			(select by_state from counts where route = r.name),
 			(select parked_at from reprise.ledger l where route = r.name and state = 'parked' order by `+listedAt+` limit 1),
-			coalesce((select concurrency_limit from reprise.answers where route = r.name), 0)
+			coalesce((select concurrency_limit from reprise.answers where route = r.name), 0),
+			`+routeTroubles+`, `+routeSource+`
 		from reprise.routes r where $1 in ('', name) order by name`, storable(name))
 	return append([]view.Route{}, rows...), err
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/reprise-mq/reprise/internal/lifecycle"
 )
@@ -59,21 +60,28 @@ func (s *Store) ExpireHistory(ctx context.Context) error {
 func (s *Store) purgeAll(ctx context.Context, condition string, args ...any) (total int, err error) {
 	p := params(args)
 	query := `select ` + entryColumns + ` from reprise.ledger l where ` + condition + ` limit ` + p.add(expiryBatch)
+	return moveAll(ctx, s.pool, query, p, expiryBatch, func(e *Entry) *move { return newMove(e, lifecycle.Expire) })
+}
+
+// moveAll moves the entries that a query finds, again and again while it finds its limit. They must be in no cohort.
+func moveAll(
+	ctx context.Context, pool *pgxpool.Pool, query string, args []any, limit int, newMove func(*Entry) *move,
+) (total int, err error) {
 	for {
-		var purged []*move
-		err := transactByKey(ctx, s.pool, func(ctx context.Context, tx pgx.Tx) error {
-			entries, err := collect(ctx, tx, scanEntry, query, p...)
+		var moved []*move
+		err := transactByKey(ctx, pool, func(ctx context.Context, tx pgx.Tx) error {
+			entries, err := collect(ctx, tx, scanEntry, query, args...)
 			if err != nil {
 				return err
 			}
-			purged, err = apply(ctx, tx, column(entries, func(e *Entry) *move { return newMove(e, lifecycle.Expire) }))
+			moved, err = apply(ctx, tx, column(entries, newMove))
 			return err
 		})
 		if err != nil {
 			return total, err
 		}
-		total += len(purged)
-		if len(purged) < expiryBatch {
+		total += len(moved)
+		if len(moved) < limit {
 			return total, nil
 		}
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,15 +78,19 @@ type listed struct {
 func (s selection) listedColumns() string {
 	return `l.id, m.message_id, l.route, m.topic, m.tag, m.keys, l.size, m.received_at, ` + shownWorkflow + `, l.state,
 		l.attempts, l.generation, l.cause, ` + s.shownError() + `, l.reason, l.parked_at, l.first_parked_at, l.redrives,
-		coalesce(l.job, 0), l.note, l.retry, l.due_at, l.cohort is not null and ` + isClaimed("true") + `, ` + listedAt
+		coalesce(l.job, 0), l.note, l.retry, l.due_at, l.cohort is not null and ` + isClaimed("true") + `,
+		case when l.state = 'handed_back' then coalesce(` + awaitedFor + `, '') else '' end, ` + listedAt
 }
 
 func scanListed(row pgx.CollectableRow) (l listed, err error) {
 	var parkedAt, firstParkedAt *time.Time
 	err = row.Scan(&l.ID, &l.MessageID, &l.Route, &l.Topic, &l.Tag, &l.Keys, &l.BodySize, &l.ReceivedAt, &l.WorkflowID, &l.State,
 		&l.Attempts, &l.Generation, &l.Cause, &l.Error, &l.Reason, &parkedAt, &firstParkedAt, &l.Redrives,
-		&l.Job, &l.Note, &l.Retry, &l.DueAt, &l.Running, &l.at)
+		&l.Job, &l.Note, &l.Retry, &l.DueAt, &l.Running, &l.Awaits, &l.at)
 	l.CauseID, l.ParkedAt, l.FirstParkedAt = cause.ID(l.Cause), orZero(parkedAt), orZero(firstParkedAt)
+	if l.State == view.StateHandedBack && l.Awaits == "" {
+		l.Note, l.Unconfirmed = cmp.Or(l.Note, "where the broker stored it is not known"), true
+	}
 	if !lifecycle.State(l.State).InBacklog() {
 		l.Waiting = view.Waiting{}
 	}

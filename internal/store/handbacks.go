@@ -2,172 +2,178 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/lifecycle"
-	"github.com/reprise-mq/reprise/internal/route"
 )
 
-// Return is a hand-back that has come back as a dead letter.
-type Return struct {
-	// Record, Key and Attempt say which hand-back it was.
-	Record  int64
-	Key     uuid.UUID
-	Attempt int32
-	// Extra counts the further deliveries that the broker made before giving up.
-	Extra  int32
-	Result route.Result
+// RetryTopic is a topic through which a route hands messages back to a group, on one broker.
+type RetryTopic struct{ Route, Group, Broker, Topic string }
+
+// inTopic is the condition on the hand-back h for a RetryTopic's arguments.
+const inTopic = `(h.route, h.consumer_group, h.broker, h.topic) = ($1, $2, $3, $4)`
+
+func (t RetryTopic) arguments(more ...any) []any {
+	return append([]any{t.Route, t.Group, t.Broker, t.Topic}, more...)
 }
 
-// ReturnState is what became of a Return.
-type ReturnState int
-
-// What can become of a Return.
-const (
-	// ReturnUnknown means that there is no such record, or no longer.
-	ReturnUnknown ReturnState = iota
-	// ReturnEarly means that the hand-back's own outcome has yet to be committed. Ask again shortly.
-	ReturnEarly
-	// ReturnStale means that the record has gone on without it: this is a second copy,
-	// or the attempt was not known to have reached the broker.
-	ReturnStale
-	// ReturnWaiting and ReturnParked say where the return has put its record.
-	ReturnWaiting
-	ReturnParked
-)
-
-// Decider says what follows a failure, as route.Decide does.
-type Decider func(reprise.Policy, route.Progress, route.Result) route.Verdict
-
-// RecordReturns turns each hand-back into a failed attempt, and asks decide what
-// follows under the policy that it left with. It does so once, however often a return arrives.
-func (s *Store) RecordReturns(ctx context.Context, returns []Return, decide Decider) (states []ReturnState, err error) {
-	err = transactByKey(ctx, s.hot, func(ctx context.Context, tx pgx.Tx) error {
-		records, now, err := lockReturned(ctx, tx, column(returns, func(r Return) int64 { return r.Record }))
-		if err != nil {
-			return err
-		}
-		states = make([]ReturnState, len(returns))
-		// moves has, by message, the move of the first return that fits it, and places has that return's index.
-		moves, places := map[int64]*move{}, map[int64]int{}
-		for i, r := range returns {
-			e, found := records[recordKey{r.Record, r.Key}]
-			switch {
-			case !found:
-				states[i] = ReturnUnknown
-			case e.claimed && e.Attempts < r.Attempt:
-				states[i] = ReturnEarly
-			case e.State != lifecycle.HandedBack || e.Attempts != r.Attempt || moves[e.ID] != nil:
-				states[i] = ReturnStale
-			default:
-				policy, err := s.policyIn(ctx, tx, e.Policy)
-				if err != nil {
-					return err
-				}
-				progress := route.Progress{Retry: int(e.Retry + r.Extra), Age: now.Sub(e.RoundAt), Once: e.Once}
-				moves[e.ID], places[e.ID] = returnMove(e.Entry, r, decide(policy, progress, r.Result)), i
-				states[i] = ReturnStale
-			}
-		}
-		applied, err := apply(ctx, tx, slices.Collect(maps.Values(moves)))
-		for _, m := range applied {
-			states[places[m.id()]] = ReturnWaiting
-			if m.to.State == lifecycle.Parked {
-				states[places[m.id()]] = ReturnParked
-			}
-		}
-		return err
-	})
-	return states, err
+// Awaited sums up the hand-backs in one RetryTopic whose fate is not known yet.
+type Awaited struct {
+	RetryTopic
+	Unread, Read int64
+	// MayMove means that the broker has yet to queue one of them, or would queue it again after a failure.
+	MayMove bool
+	// Age is the oldest one's.
+	Age time.Duration
+	// Now is the database's clock.
+	Now time.Time
 }
 
-// AwaitedReturns lists, for each message, the hand-backs on a route that have its ID and body. It also lists
-// the next attempt at one that waits, because a consumer can fail a hand-back before its outcome is committed.
-func (s *Store) AwaitedReturns(ctx context.Context, routeName string, messages []*reprise.Message) ([][]Return, error) {
-	awaited := make([][]Return, len(messages))
+// AwaitedHandBacks lists what a route awaits.
+func (s *Store) AwaitedHandBacks(ctx context.Context, routeName string) ([]Awaited, error) {
+	return collect(ctx, s.hot, pgx.RowToStructByPos[Awaited], `
+		select route, consumer_group, broker, topic, count(*) - count(read_at), count(read_at),
+			bool_or(queue_offset < 0 or retries_left > 0), now() - min(handed_at), now()
+		from reprise.hand_backs where route = $1 group by 1, 2, 3, 4`, routeName)
+}
+
+// Copy is a hand-back as it was found in a queue.
+type Copy struct {
+	Record                     int64
+	Attempt, Queue, Deliveries int32
+	Offset                     int64
+}
+
+// FollowCopies moves each hand-back to its latest copy, which its group has yet to read.
+// It returns the copies of attempts whose outcome is not committed yet.
+func (s *Store) FollowCopies(ctx context.Context, topic RetryTopic, copies []Copy) (early []Copy, err error) {
 	batch := batchByKey()
 	batch.Queue(`
-		select place - 1, m.id, m.dedupe_key, l.attempts + (l.state <> 'handed_back')::int
-		from unnest($2::text[], $3::bytea[]) with ordinality c (message_id, body_hash, place)
-		cross join lateral (select * from reprise.messages where message_id = c.message_id offset 0) m
-		cross join lateral (select * from reprise.ledger where id = m.id offset 0) l
-		where l.route = $1 and l.state in ('handed_back', 'waiting', 'redriving') and sha256(m.body) = body_hash`,
-		routeName, column(messages, func(m *reprise.Message) string { return storable(m.ID) }),
-		column(messages, func(m *reprise.Message) []byte { return new(sha256.Sum256(m.Body))[:] }),
-	).Query(func(rows pgx.Rows) error {
-		var (
-			place int
-			r     Return
+		with copies as (
+			select distinct on (record, attempt) *
+			from unnest($5::bigint[], $6::int[], $7::int[], $8::int[], $9::bigint[]) c (record, attempt, queue, deliveries, at)
+			order by record, attempt, deliveries desc, at desc
+		), followed as (
+			update reprise.hand_backs h set queue = c.queue, queue_offset = c.at, read_at = null, deliveries = c.deliveries,
+				retries_left = greatest(retries_left - (c.deliveries - h.deliveries), 0)
+			from copies c
+			where h.message = any($5) and h.message = c.record and h.attempt = c.attempt and `+inTopic+`
+				and (h.queue_offset < 0 or h.deliveries < c.deliveries)
 		)
-		_, err := pgx.ForEachRow(rows, []any{&place, &r.Record, (*[16]byte)(&r.Key), &r.Attempt}, func() error {
-			awaited[place] = append(awaited[place], r)
-			return nil
-		})
-		return err
-	})
-	return awaited, send(ctx, s.hot, batch)
+		select * from copies c where (select attempts from reprise.ledger where id = c.record) < c.attempt`,
+		topic.arguments(
+			column(copies, func(c Copy) int64 { return c.Record }),
+			column(copies, func(c Copy) int32 { return c.Attempt }),
+			column(copies, func(c Copy) int32 { return c.Queue }),
+			column(copies, func(c Copy) int32 { return c.Deliveries }),
+			column(copies, func(c Copy) int64 { return c.Offset }))...,
+	).Query(into(&early, pgx.RowToStructByPos[Copy]))
+	err = send(ctx, s.hot, batch)
+	return early, err
 }
 
-// recordKey tells a message from one with the same ID in another database.
-type recordKey struct {
-	ID  int64
-	Key uuid.UUID
+// Stretch is the unread hand-backs in one queue from an offset and below another, that are at least so old.
+type Stretch struct {
+	RetryTopic
+	Queue       int32
+	From, Below int64
+	OlderThan   time.Duration
 }
 
-// lockReturned also ends lapsed claims, whose holders could otherwise record a hand-back after its return was called stale.
-func lockReturned(ctx context.Context, tx pgx.Tx, ids []int64) (map[recordKey]lockedEntry, time.Time, error) {
-	var now time.Time
-	entries, err := lockEntries(ctx, tx, ids)
-	if err != nil {
-		return nil, now, err
-	}
-	keys := make(map[int64]uuid.UUID, len(ids))
-	rows, err := tx.Query(ctx, `select id, dedupe_key, now() from reprise.messages where id = any($1)`, ids)
-	if err != nil {
-		return nil, now, err
-	}
-	var record recordKey
-	_, err = pgx.ForEachRow(rows, []any{&record.ID, (*[16]byte)(&record.Key), &now}, func() error {
-		keys[record.ID] = record.Key
-		return nil
-	})
-	records := make(map[recordKey]lockedEntry, len(entries))
-	for _, e := range entries {
-		records[recordKey{e.ID, keys[e.ID]}] = e
-	}
-	return records, now, err
+const inStretch = inTopic + ` and h.queue = $5 and h.queue_offset >= $6 and h.queue_offset < $7
+	and h.read_at is null and h.handed_at <= now() - $8::interval`
+
+func (s Stretch) arguments() []any {
+	return s.RetryTopic.arguments(s.Queue, s.From, s.Below, s.OlderThan)
+}
+
+// MarkRead notes that the group's offset has passed the hand-backs.
+func (s *Store) MarkRead(ctx context.Context, stretch Stretch) error {
+	_, err := s.hot.Exec(ctx, `update reprise.hand_backs set read_at = now() where message = any(array(
+		select message from reprise.hand_backs h where `+inStretch+` for update skip locked))`, stretch.arguments()...)
+	return err
+}
+
+// ParkExpired parks hand-backs that the broker no longer has.
+func (s *Store) ParkExpired(ctx context.Context, stretch Stretch, why string) error {
+	return s.endHandBacks(ctx, inStretch, stretch.arguments(), func(e *Entry) *move { return expiredMove(e, why) })
+}
+
+// LeaveUnconfirmed ends the wait for hand-backs whose fate cannot be proven.
+func (s *Store) LeaveUnconfirmed(ctx context.Context, stretch Stretch, why string) error {
+	return s.endHandBacks(ctx, inStretch, stretch.arguments(), func(e *Entry) *move { return giveUpMove(e, why) })
+}
+
+// LeaveAllUnconfirmed is LeaveUnconfirmed for all that is awaited in a topic.
+func (s *Store) LeaveAllUnconfirmed(ctx context.Context, topic RetryTopic, why string) error {
+	return s.endHandBacks(ctx, inTopic, topic.arguments(), func(e *Entry) *move { return giveUpMove(e, why) })
+}
+
+// ConfirmRead resolves the hand-backs that were read before a time. One whose consumer had retries left must have been
+// read earlier by the wait that a failure would have had: retryWaits has one for each count of deliveries, from 0.
+func (s *Store) ConfirmRead(ctx context.Context, topic RetryTopic, before time.Time, retryWaits []time.Duration) error {
+	const due = inTopic + ` and h.read_at + case when h.retries_left = 0 then '0'
+		else ($6::interval[])[least(h.deliveries + 1, cardinality($6))] end <= $5`
+	return s.endHandBacks(ctx, due, topic.arguments(before, retryWaits), confirmMove)
+}
+
+// endHandBacks moves, a batch at a time, the messages whose hand-backs h meet a condition.
+func (s *Store) endHandBacks(ctx context.Context, condition string, args []any, end func(*Entry) *move) error {
+	p := params(args)
+	query := `select ` + entryColumns + ` from reprise.ledger l where id = any(array(
+		select message from reprise.hand_backs h where ` + condition + ` limit ` + p.add(repairBatch) + `))`
+	_, err := moveAll(ctx, s.hot, query, p, repairBatch, end)
+	return err
+}
+
+// awaitedFor is what the hand-back of the ledger row l waits for, or null if it is not awaited.
+const awaitedFor = `(select case
+		when queue_offset < 0 then format('broker %s has yet to queue it for group %s', broker, consumer_group)
+		when read_at is null then format('group %s has yet to finish it on broker %s', consumer_group, broker)
+		else format('group %s has read it, and a failure could still come back', consumer_group) end
+	from reprise.hand_backs where message = l.id)`
+
+// isAwaited reports whether the move is a hand-back whose fate can be followed.
+func (m *move) isAwaited() bool {
+	return m.event == lifecycle.HandBack && m.attempt.StoredAt.Broker != ""
 }
 
 // queueHandBacks notes where new hand-backs were stored, and gives those that have ended their last word.
 func queueHandBacks(batch *pgx.Batch, moves []*move) {
-	placed := only(moves, func(m *move) bool { return m.event == lifecycle.HandBack && m.attempt.StoredAt.Broker != "" })
-	if len(placed) > 0 {
-		batch.Queue(`insert into reprise.hand_backs (message, broker, topic, queue, queue_offset)
-			select * from unnest($1::bigint[], $2::text[], $3::text[], $4::int[], $5::bigint[])`,
-			column(placed, (*move).id),
-			column(placed, func(m *move) string { return storable(m.attempt.StoredAt.Broker) }),
-			column(placed, func(m *move) string { return storable(m.attempt.StoredAt.Topic) }),
-			column(placed, func(m *move) int32 { return m.attempt.StoredAt.Queue }),
-			column(placed, func(m *move) int64 { return m.attempt.StoredAt.Offset }))
+	type shared struct {
+		RetryTopic
+		attempt, retriesLeft int32
 	}
-	ended := only(moves, func(m *move) bool { return m.from.State == lifecycle.HandedBack })
+	sharedBy := func(m *move) shared {
+		at := m.attempt.StoredAt
+		return shared{RetryTopic{m.to.Route, at.Group, storable(at.Broker), at.Topic}, m.to.Attempts, at.RetriesLeft}
+	}
+	for _, alike := range groupBy(only(moves, (*move).isAwaited), sharedBy) {
+		all := sharedBy(alike[0])
+		batch.Queue(`insert into reprise.hand_backs
+				(route, consumer_group, broker, topic, attempt, deliveries, retries_left, message, queue, queue_offset)
+			select $1, $2, $3, $4, $5::int, $5 - 1, $6, * from unnest($7::bigint[], $8::int[], $9::bigint[])`,
+			all.arguments(all.attempt, all.retriesLeft, column(alike, (*move).id),
+				column(alike, func(m *move) int32 { return m.attempt.StoredAt.Queue }),
+				column(alike, func(m *move) int64 { return m.attempt.StoredAt.Offset }))...)
+	}
+	if left := only(moves, func(m *move) bool { return m.from.State == lifecycle.HandedBack }); len(left) > 0 {
+		batch.Queue(`delete from reprise.hand_backs where message = any($1)`, column(left, (*move).id))
+	}
+	ended := only(moves, func(m *move) bool { return m.handBackEnd.Outcome != "" })
 	if len(ended) == 0 {
 		return
 	}
 	ids := column(ended, (*move).id)
-	batch.Queue(`delete from reprise.hand_backs where message = any($1)`, ids)
 	batch.Queue(`
 		update reprise.attempts set finished_at = now(), (outcome, errors) = (
 			select ($3::text[])[i], array[($4::text[])[i]] from width_bucket(first, $1::bigint[]) i)
-		where block = any($2) and outcome = 'handed_back' and first = ($1::bigint[])[width_bucket(first, $1)]`,
+		where block = any($2) and cardinality(messages) = 1
+			and (first, number) = ($1[width_bucket(first, $1)], ($5::int[])[width_bucket(first, $1)])`,
 		ids, blocksOf(ids),
 		column(ended, func(m *move) string { return string(m.handBackEnd.Outcome) }),
-		column(ended, func(m *move) string { return storable(m.handBackEnd.Error) }))
+		column(ended, func(m *move) string { return storable(m.handBackEnd.Error) }),
+		column(ended, func(m *move) int32 { return m.from.Attempts }))
 }

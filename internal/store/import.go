@@ -27,14 +27,14 @@ type Likeness struct {
 }
 
 // Likenesses describes the stored messages that have one of the message IDs, as they were before any edit.
-func (s *Store) Likenesses(ctx context.Context, messageIDs []string, groupProperty string) (map[Likeness]bool, error) {
+func (s *Store) Likenesses(ctx context.Context, messageIDs []string) (map[Likeness]bool, error) {
 	var found []Likeness
 	batch := batchByKey()
 	batch.Queue(`
 		select route, message_id, topic, tag, array_to_string(keys, ' '), coalesce(properties ->> $2::text, ''), `+originalContent+`
 		from (select distinct unnest($1::text[])) wanted (id)
 		cross join lateral (select * from reprise.messages where message_id = wanted.id offset 0) m`,
-		column(messageIDs, storable), groupProperty).Query(into(&found, pgx.RowToStructByPos[Likeness]))
+		column(messageIDs, storable), route.GroupProperty).Query(into(&found, pgx.RowToStructByPos[Likeness]))
 	err := send(ctx, s.pool, batch)
 	return setOf(found), err
 }

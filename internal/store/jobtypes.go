@@ -41,15 +41,19 @@ type JobCounts struct {
 	Pending int64 `json:"pending,omitempty"`
 	Running int64 `json:"running,omitempty"`
 	// Retrying failed once in a job with NewRound, and are on their schedule.
-	Retrying   int64 `json:"retrying,omitempty"`
-	Resolved   int64 `json:"resolved,omitempty"`
+	Retrying int64 `json:"retrying,omitempty"`
+	// Confirming are handed back with their fate awaited, and HandedBack are those that cannot be confirmed.
+	Confirming int64 `json:"confirming,omitempty"`
 	HandedBack int64 `json:"handed_back,omitempty"`
+	Resolved   int64 `json:"resolved,omitempty"`
 	Failed     int64 `json:"failed,omitempty"`
 	Skipped    int64 `json:"skipped,omitempty"`
 }
 
 // Total is the size of the selection.
-func (c JobCounts) Total() int64 { return c.Pending + c.Running + c.Good() + c.Bad() + c.Skipped }
+func (c JobCounts) Total() int64 {
+	return c.Pending + c.Running + c.Confirming + c.Good() + c.Bad() + c.Skipped
+}
 
 // Good counts the results that speak for going on.
 func (c JobCounts) Good() int64 { return c.Resolved + c.HandedBack }
@@ -64,8 +68,8 @@ func (c JobCounts) String() string {
 		count int64
 		name  string
 	}{
-		{c.HandedBack, "handed back"}, {c.Failed, "failed"}, {c.Skipped, "skipped"},
-		{c.Running + c.Retrying, "running"}, {c.Pending, "not started"},
+		{c.HandedBack, "handed back unconfirmed"}, {c.Failed, "failed"}, {c.Skipped, "skipped"},
+		{c.Confirming, "awaiting confirmation"}, {c.Running + c.Retrying, "running"}, {c.Pending, "not started"},
 	} {
 		if part.count > 0 {
 			text += fmt.Sprintf(", %d %s", part.count, part.name)

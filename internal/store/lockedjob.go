@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -103,6 +104,11 @@ func (j *LockedJob) Routes(ctx context.Context) ([]Route, error) {
 		j.routes)
 }
 
+// Troubles says why the job's routes do not move, where a watcher knows.
+func (j *LockedJob) Troubles(ctx context.Context) ([]string, error) {
+	return collect(ctx, j.tx, pgx.RowTo[string], `select detail from `+currentTroubles+` where route = any($1) order by since`, j.routes)
+}
+
 // runningItems is the messages that job $1, whose cursor is $2, has in flight.
 // The limit ends the scan at the last of them.
 const runningItems = `array(
@@ -126,6 +132,9 @@ type jobResult struct {
 	state string
 }
 
+// endsUnconfirmed are the events that end the wait for a hand-back with nothing learnt.
+var endsUnconfirmed = []lifecycle.Event{lifecycle.GiveUp, lifecycle.Discard, lifecycle.Restore}
+
 // jobResult is what the move makes of its message's item, or zero if it leaves every job as it is.
 func (m *move) jobResult() jobResult {
 	switch {
@@ -133,6 +142,10 @@ func (m *move) jobResult() jobResult {
 		return jobResult{m.from.Job, "pending"}
 	case m.event == lifecycle.Redrive && m.to.Job != 0:
 		return jobResult{m.to.Job, "running"}
+	case m.isAwaited():
+		return jobResult{m.to.Job, "confirming"}
+	case m.from.State == lifecycle.HandedBack && slices.Contains(endsUnconfirmed, m.event):
+		return jobResult{m.from.Job, "handed_back"}
 	case m.to.Job == 0 || m.from.State == m.to.State && m.from.Retry == m.to.Retry:
 		return jobResult{}
 	}
@@ -156,6 +169,7 @@ func queueJobResults(batch *pgx.Batch, moves []*move) {
 				when 'failed' then (select left(error, 1000) from reprise.ledger where id = message)
 				when 'retrying' then 'on its new round of retries after: ' || (select cause from reprise.ledger
 					where id = message)
+				when 'handed_back' then (select left(note, 1000) from reprise.ledger where id = message)
 				else '' end
 			where job = $1 and message = any($2)`, result.job, column(alike, (*move).id), result.state)
 	}

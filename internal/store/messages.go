@@ -112,9 +112,11 @@ func messageOf(id string) string {
 	return ` cross join lateral (select * from reprise.messages where id = ` + id + ` offset 0) m `
 }
 
-// originalContent is route.Identity.Content of the message m, as it was before any edit.
-const originalContent = `encode(substr(sha256(coalesce(
-	(select body from reprise.revisions where message = m.id and number = 1), m.body)), 1, 16), 'hex')::uuid`
+// contentOf is route.Identity.Content of a body.
+func contentOf(body string) string { return `encode(substr(sha256(` + body + `), 1, 16), 'hex')::uuid` }
+
+// originalContent is that of the message m, as it was before any edit.
+var originalContent = contentOf(`coalesce((select body from reprise.revisions where message = m.id and number = 1), m.body)`)
 
 // newRecord is a message about to be inserted.
 type newRecord struct {

@@ -19,7 +19,7 @@ type move struct {
 	// error is the dead letter's, for a move that parks. With addLastError, the last attempt's error follows it.
 	error        string
 	addLastError bool
-	// note is why the message is discarded.
+	// note is why the message is discarded, or why its hand-back cannot be confirmed.
 	note string
 	// attempt is the delivery that led to the move, if one did.
 	attempt *route.Result
@@ -87,7 +87,7 @@ func outcomeMove(e *Entry, result route.Result, verdict route.Verdict) *move {
 	return m
 }
 
-// parkMove parks a message for the given failure. Without one, it keeps its cause and last error.
+// parkMove parks a message for the given failure. If that has no cause, the message keeps its own and its last error.
 func parkMove(e *Entry, reason route.Reason, failure route.Result) *move {
 	m := newMove(e, lifecycle.Park)
 	m.to.Reason, m.to.Started = reason, false
@@ -95,6 +95,8 @@ func parkMove(e *Entry, reason route.Reason, failure route.Result) *move {
 	m.error, m.addLastError = failure.Error, failure.Cause == ""
 	if failure.Cause != "" {
 		m.to.Cause = failure.Cause
+	} else if failure.Error != "" {
+		m.error += "\nlast error: "
 	}
 	if e.Reason != "" {
 		m.to.Generation++
@@ -109,9 +111,9 @@ func takeAwayMove(e *Entry, reason route.Reason, why string) *move {
 	if e.Started {
 		reason, why = route.OutcomeUnknown, route.Interrupted
 	}
-	m := parkMove(e, reason, route.Result{}).byHand()
+	m := parkMove(e, reason, route.Result{Error: why}).byHand()
 	if why != "" {
-		m.to.Cause, m.error = why, why+"\nlast error: "
+		m.to.Cause = why
 	}
 	return m
 }
@@ -172,6 +174,32 @@ func returnMove(e *Entry, r Return, verdict route.Verdict) *move {
 	return m
 }
 
+func confirmMove(e *Entry) *move {
+	m := newMove(e, lifecycle.Confirm)
+	m.handBackEnd = route.Result{Outcome: route.Succeeded}
+	return m
+}
+
+// giveUpMove leaves a hand-back unconfirmed, until it returns or a person closes it.
+func giveUpMove(e *Entry, why string) *move {
+	m := newMove(e, lifecycle.GiveUp)
+	m.note = why
+	return m
+}
+
+// expiredMove parks a hand-back that its broker no longer has.
+func expiredMove(e *Entry, why string) *move {
+	m := parkMove(e, route.Expired, route.Result{Error: why})
+	m.handBackEnd = route.Result{Outcome: route.Failed, Error: why}
+	return m
+}
+
+func explainMove(e *Entry, failure route.Result) *move {
+	m := newMove(e, lifecycle.Explain)
+	m.to.Cause, m.error = failure.Cause, failure.Error
+	return m
+}
+
 func editMove(e *Entry, bodyChanged bool) *move {
 	m := newMove(e, lifecycle.Edit).byHand()
 	m.to.Undecodable = e.Undecodable && !bodyChanged
@@ -193,7 +221,9 @@ func restoreMove(e *Entry) *move {
 
 // givingUpHandBack ends the wait for a hand-back, if the message is one. A copy that returns after all is then stale.
 func (m *move) givingUpHandBack(how string) *move {
-	m.handBackEnd = route.Result{Outcome: route.Unknown, Error: "outcome unknown: handed back, and then " + how}
+	if m.from.State == lifecycle.HandedBack {
+		m.handBackEnd = route.Result{Outcome: route.Unknown, Error: "outcome unknown: handed back, and then " + how}
+	}
 	if m.to.Reason == "" {
 		m.to.Reason = route.ByOperator
 	}

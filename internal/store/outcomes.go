@@ -16,6 +16,8 @@ type Outcome struct {
 	*Claimed
 	Result  route.Result
 	Verdict route.Verdict
+	// Way matters only to Admit.
+	Way Way
 }
 
 // Stores reports whether the outcome of a first delivery puts its message in the

@@ -71,6 +71,13 @@ func (s *Store) ConfirmRoutes(ctx context.Context, names []string, policies []in
 	return missing, err
 }
 
+// ConfirmWorking records that a process runs the retries of the routes on these task queues.
+func (s *Store) ConfirmWorking(ctx context.Context, taskQueues []string) error {
+	_, err := s.pool.Exec(ctx, `update reprise.routes set worked_at = now() where name = any(array(
+		select name from reprise.routes where spec->>'task_queue' = any($1) for no key update skip locked))`, taskQueues)
+	return err
+}
+
 // MarkRemoved marks the service's routes on a task queue that its configuration
 // lacks, unless a process has confirmed them more recently than unseenFor.
 func (s *Store) MarkRemoved(ctx context.Context, taskQueue string, configured []string, unseenFor time.Duration) error {
@@ -130,7 +137,7 @@ func checkDeletable(ctx context.Context, q querier, name string, unseenFor time.
 
 func queueForgetRoutes(batch *pgx.Batch, names []string) {
 	batch.Queue(`delete from reprise.routes where name = any($1)`, names)
-	for _, table := range []string{"policies", "start_budgets", "answers", "cohorts"} {
+	for _, table := range []string{"policies", "start_budgets", "answers", "cohorts", "sources", "troubles"} {
 		batch.Queue(`delete from reprise.`+table+` where route = any($1)`, names)
 	}
 }

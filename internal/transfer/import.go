@@ -20,7 +20,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/reprise-mq/reprise/internal/cause"
-	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
@@ -264,7 +263,7 @@ func (in *importer) withoutStored(ctx context.Context, rows []placed) ([]placed,
 	for i, p := range rows {
 		ids[i] = p.Message.ID
 	}
-	stored, err := in.store.Likenesses(ctx, ids, target.GroupProperty)
+	stored, err := in.store.Likenesses(ctx, ids)
 	if err != nil {
 		return nil, err
 	}

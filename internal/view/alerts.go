@@ -2,22 +2,24 @@ package view
 
 import "time"
 
-// The kinds of alert.
+// The kinds of alert, besides the kinds of trouble.
 const (
 	AlertNewCause    = "new_cause"
 	AlertSurge       = "dlq_surge"
 	AlertBacklog     = "backlog"
 	AlertBreakerOpen = "breaker_open"
 	AlertFailing     = "failing"
-	// AlertTest is only ever sent to webhooks, when someone asks for it.
-	AlertTest = "test"
+	AlertExpired     = "expired"
+	// AlertTest and AlertDatabase are only ever sent to webhooks: when someone asks, and while Postgres is down.
+	AlertTest     = "test"
+	AlertDatabase = "database"
 )
 
 // Alert is one thing that Reprise thought worth telling someone.
 type Alert struct {
 	ID          int64     `json:"id"`
 	At          time.Time `json:"at"`
-	Kind        string    `json:"kind" enum:"new_cause,dlq_surge,backlog,breaker_open,failing"`
+	Kind        string    `json:"kind" enum:"new_cause,dlq_surge,backlog,breaker_open,failing,stalled,source,expiring,expired,blocked"`
 	Route       string    `json:"route"`
 	CauseID     string    `json:"cause_id,omitempty"`
 	Summary     string    `json:"summary"`

@@ -19,6 +19,7 @@ const (
 const (
 	ResultPending    = "pending"
 	ResultRunning    = "running"
+	ResultConfirming = "confirming"
 	ResultResolved   = "resolved"
 	ResultHandedBack = "handed_back"
 	ResultFailed     = "failed"
@@ -28,7 +29,7 @@ const (
 // JobOptions say how a job runs. In a Job, the defaults are filled in.
 type JobOptions struct {
 	Canary     *int     `json:"canary,omitempty" minimum:"0" maximum:"1000" doc:"How many messages must succeed, before as many fail, for the rest to follow. The default is 12; 0 is no canary."`
-	ReturnWait *float64 `json:"return_wait_seconds,omitempty" minimum:"0" maximum:"86400" doc:"How long a canary that was handed back must stay away to count as a success. The default is 30."`
+	ReturnWait *float64 `json:"return_wait_seconds,omitempty" minimum:"0" maximum:"86400" doc:"How long a canary that was handed back, and that cannot be confirmed, must stay away to count as a success. The default is 30."`
 	Rate       float64  `json:"rate,omitempty" minimum:"0" doc:"Messages a second. 0 is no limit."`
 	StopRatio  *float64 `json:"stop_ratio,omitempty" minimum:"0" maximum:"1" doc:"Stop when more than this share of recent messages fail. The default is 0.5; 1 never stops."`
 	NewRound   bool     `json:"new_round,omitempty" doc:"Give a message that fails again the whole schedule."`
@@ -57,8 +58,9 @@ type JobCounts struct {
 	Total      int64 `json:"total"`
 	Pending    int64 `json:"pending"`
 	Running    int64 `json:"running"`
+	Confirming int64 `json:"confirming" doc:"Handed back, and waiting for proof that the group has handled them."`
 	Resolved   int64 `json:"resolved"`
-	HandedBack int64 `json:"handed_back"`
+	HandedBack int64 `json:"handed_back" doc:"Handed back, where no such proof can come."`
 	Failed     int64 `json:"failed"`
 	Skipped    int64 `json:"skipped"`
 }
@@ -75,7 +77,7 @@ type JobResult struct {
 	MessageID  string `json:"message_id"`
 	WorkflowID string `json:"workflow_id"`
 	Route      string `json:"route"`
-	Result     string `json:"result" enum:"pending,running,resolved,handed_back,failed,skipped"`
+	Result     string `json:"result" enum:"pending,running,confirming,resolved,handed_back,failed,skipped"`
 	Detail     string `json:"detail,omitempty" doc:"The handler's error, or why it was skipped."`
 }
 

@@ -29,7 +29,9 @@ type Parking struct {
 	FirstParkedAt time.Time `json:"first_parked_at,omitzero"`
 	Redrives      int       `json:"redrives,omitempty"`
 	Job           int64     `json:"job,omitempty" doc:"The job behind the latest redrive."`
-	Note          string    `json:"note,omitempty" doc:"Why it was discarded."`
+	Note          string    `json:"note,omitempty" doc:"Why it was discarded, or why its hand-back is unconfirmed."`
+	Awaits        string    `json:"awaits,omitempty" doc:"What the confirmation of its hand-back waits for."`
+	Unconfirmed   bool      `json:"unconfirmed,omitempty" doc:"It was handed back, and no proof of its fate can come."`
 }
 
 // Waiting is what only a message in the ledger has.

@@ -25,6 +25,33 @@ type Route struct {
 	BreakerCause string    `json:"breaker_cause,omitempty"`
 
 	ConcurrencyLimit int `json:"concurrency_limit,omitempty" doc:"How many calls at once a process made, at most, at the latest attempt."`
+
+	Troubles     []Trouble     `json:"troubles,omitempty" doc:"Why it does not move, besides a pause or its breaker."`
+	SourceHealth *SourceHealth `json:"source_health,omitempty" doc:"Absent unless a running process reads RocketMQ for it."`
+}
+
+// The kinds of trouble. Each is also a kind of alert.
+const (
+	// TroubleStalled is Reprise being unable to work: Temporal is down, no worker runs, or a group is offline.
+	TroubleStalled = "stalled"
+	// TroubleSource is a broker that does not answer, or that refuses to be read.
+	TroubleSource = "source"
+	// TroubleExpiring is unread messages that are close to the broker's retention.
+	TroubleExpiring = "expiring"
+)
+
+// Trouble is something that a person must mend.
+type Trouble struct {
+	Kind   string    `json:"kind" enum:"stalled,source,expiring"`
+	Detail string    `json:"detail"`
+	Since  time.Time `json:"since"`
+}
+
+// SourceHealth is how far behind a route is with reading RocketMQ.
+type SourceHealth struct {
+	Lag           int64     `json:"lag" doc:"Unread messages, on the brokers that answer."`
+	OldestUnread  time.Time `json:"oldest_unread,omitzero" doc:"When the broker stored the oldest of them."`
+	SilentBrokers []string  `json:"silent_brokers,omitempty" doc:"Those that do not answer."`
 }
 
 // History is the backlog and the DLQ's size over time, oldest first, in at most

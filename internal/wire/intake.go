@@ -40,3 +40,16 @@ type Receipt struct {
 	MessageID string `json:"message_id"`
 	Status    string `json:"status" enum:"waiting,parked,duplicate,conflict"`
 }
+
+// ErrorReports say why consumers failed messages that they left to the broker.
+type ErrorReports struct {
+	Errors []ErrorReport `json:"errors" maxItems:"10000"`
+}
+
+// ErrorReport becomes the error of the message's dead letter, whichever of the two reaches Reprise first.
+type ErrorReport struct {
+	Group      string `json:"group" minLength:"1" maxLength:"255" doc:"The consumer group, with any namespace."`
+	MessageID  string `json:"message_id" minLength:"1" maxLength:"1024"`
+	BodySHA256 string `json:"body_sha256,omitempty" pattern:"^[0-9a-fA-F]{64}$" doc:"Tells apart batch members that share an ID."`
+	Error      string `json:"error" minLength:"1" doc:"The first 64 KiB are read."`
+}

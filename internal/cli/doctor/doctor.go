@@ -76,9 +76,9 @@ func Run(ctx context.Context, options Options) []Finding {
 	)
 	running.Go(func() {
 		findings, routes := checkPostgres(ctx, options.Engine.DatabaseURL)
+		running.Go(func() { broker = checkRocketMQ(ctx, options.Config, routes) })
 		servers = append(findings, checkTemporal(ctx, options, routes)...)
 	})
-	running.Go(func() { broker = checkRocketMQ(ctx, options.Config) })
 	running.Go(func() { targets = eachRoute(ctx, options.Config.Routes, checkHTTPTarget) })
 	running.Wait()
 	return slices.Concat([]Finding{checkConfig(options)}, servers, broker, targets)

@@ -19,6 +19,8 @@ type storedRoute struct {
 	store.Route
 	overdue time.Duration
 	holds   view.Route
+	// brokers has when each broker of its source last answered.
+	brokers map[string]time.Time
 }
 
 func (r storedRoute) isHeld() bool { return r.Removed || r.Paused || r.Breaker == store.BreakerOpen }
@@ -60,6 +62,14 @@ func checkPostgres(ctx context.Context, url string) ([]Finding, []storedRoute) {
 			findings = append(findings, describeRemoved(r))
 		} else if r.Paused || r.Breaker != store.BreakerClosed {
 			findings = append(findings, describeHold(r))
+		}
+		for _, trouble := range r.holds.Troubles {
+			// The sources are examined afresh.
+			if trouble.Kind == view.TroubleStalled {
+				f := check("route.stalled").warn(trouble.Detail, "mend that, and the route goes on by itself")
+				f.Route = r.Name
+				findings = append(findings, f)
+			}
 		}
 	}
 	return findings, routes
@@ -117,11 +127,18 @@ func readRoutes(ctx context.Context, s *store.Store) ([]storedRoute, error) {
 		holds[status.Name] = status
 	}
 	overdue, err := s.Overdue(ctx)
+	if err != nil {
+		return nil, err
+	}
 	stored := make([]storedRoute, len(routes))
 	for i, r := range routes {
-		stored[i] = storedRoute{r, overdue[r.Name], holds[r.Name]}
+		brokers, err := s.KnownBrokers(ctx, r.Name)
+		if err != nil {
+			return nil, err
+		}
+		stored[i] = storedRoute{r, overdue[r.Name], holds[r.Name], brokers}
 	}
-	return stored, err
+	return stored, nil
 }
 
 func describeHold(r storedRoute) Finding {

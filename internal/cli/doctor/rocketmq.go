@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/reprise-mq/reprise/internal/config"
 	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // cluster is RocketMQ once it has answered.
@@ -18,9 +20,11 @@ type cluster struct {
 	brokers []rocketmq.Broker
 	// settings are each broker's, or nil where they may not be read.
 	settings []map[string]string
+	// known has, for each route that has run, when each broker of its source last answered.
+	known map[string]map[string]time.Time
 }
 
-func checkRocketMQ(ctx context.Context, cfg *config.Config) []Finding {
+func checkRocketMQ(ctx context.Context, cfg *config.Config, stored []storedRoute) []Finding {
 	const c = check("rocketmq")
 	if len(cfg.RocketMQ.NameServers) == 0 {
 		return []Finding{c.ok("no name server is set, and no route needs one")}
@@ -30,9 +34,12 @@ func checkRocketMQ(ctx context.Context, cfg *config.Config) []Finding {
 		return []Finding{c.fail(err.Error(), "correct the RocketMQ settings")}
 	}
 	defer admin.Close()
-	k := &cluster{admin: admin}
+	k := &cluster{admin: admin, known: map[string]map[string]time.Time{}}
+	for _, r := range stored {
+		k.known[r.Name] = r.brokers
+	}
 	findings := k.connect(ctx, cfg.RocketMQ)
-	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Status == Failed }) {
+	if slices.ContainsFunc(findings, isFailure) {
 		return findings
 	}
 	return append(findings, eachRoute(ctx, cfg.Routes, k.checkRoute)...)
@@ -43,7 +50,7 @@ func (k *cluster) connect(ctx context.Context, settings rocketmq.Cluster) []Find
 	defer cancel()
 	var err error
 	if k.brokers, err = k.admin.Brokers(ctx); err != nil {
-		return []Finding{check("rocketmq").fail(err.Error(), "start the name server and a broker, or correct ROCKETMQ_NAMESRV")}
+		return []Finding{check("rocketmq").fail(err.Error(), "start the name server and a broker, or correct ROCKETMQ_NAMESRV and the TLS settings")}
 	}
 	var (
 		findings = make([]Finding, len(settings.NameServers)+len(k.brokers))
@@ -80,6 +87,9 @@ func (k *cluster) checkBroker(ctx context.Context, i int) Finding {
 	broker := k.brokers[i]
 	var err error
 	k.settings[i], err = k.admin.Settings(ctx, broker)
+	if errors.Is(err, rocketmq.ErrNotServed) {
+		return c.ok("%s is behind the proxy at %s, which does not show its settings", broker.Name, broker.Addr)
+	}
 	if errors.Is(err, rocketmq.ErrDenied) {
 		// An account need not be an administrator, so ask something that any account may.
 		if err = k.admin.CheckSubscription(ctx, rocketmq.Subscription{Topic: "reprise-doctor", Group: "reprise-doctor"}); err == nil {
@@ -113,6 +123,9 @@ func (k *cluster) checkRoute(ctx context.Context, r config.Route) (findings []Fi
 	if r.DeadLetters != nil {
 		findings = k.checkDrain(ctx, r)
 	}
+	if (r.Consume != nil || r.DeadLetters != nil) && !slices.ContainsFunc(findings, isFailure) {
+		findings = append(findings, k.checkHealth(ctx, r)...)
+	}
 	if r.HandBack != nil && !r.HandBack.Origin {
 		findings = append(findings, k.checkHandBack(ctx, r.HandBack.Group))
 	}
@@ -120,6 +133,29 @@ func (k *cluster) checkRoute(ctx context.Context, r config.Route) (findings []Fi
 		findings = append(findings, k.checkRepublish(ctx, r.Topic))
 	}
 	return findings
+}
+
+func isFailure(f Finding) bool { return f.Status == Failed }
+
+func (k *cluster) checkHealth(ctx context.Context, r config.Route) (findings []Finding) {
+	const c = check("source.health")
+	reading := source.Reading{Consume: r.Consume, DeadLetters: (*source.DeadLetters)(r.DeadLetters)}
+	health := source.Examine(ctx, k.admin, reading, k.known[r.Spec.Name])
+	fixes := map[string]string{
+		view.TroubleSource:   "bring that broker back, or do as the error says",
+		view.TroubleExpiring: "start a bridge for the route, or raise the broker's fileReservedTime",
+	}
+	for _, trouble := range health.Troubles {
+		findings = append(findings, c.fail(trouble.Detail, fixes[trouble.Kind]))
+	}
+	switch {
+	case findings != nil:
+		return findings
+	case health.OldestUnread.IsZero():
+		return []Finding{c.ok("every broker answers; unread messages: %d", health.Lag)}
+	}
+	return []Finding{c.ok("every broker answers; unread messages: %d, the oldest for %s",
+		health.Lag, time.Since(health.OldestUnread).Round(time.Second))}
 }
 
 // createCommand has the number of queues that mqadmin gives by default.
@@ -143,33 +179,41 @@ func (k *cluster) checkSubscription(ctx context.Context, sub rocketmq.Subscripti
 	if err != nil {
 		return c.failRocketMQ(err)
 	}
-	lag, err := k.admin.Lag(ctx, sub.Group, sub.Topic)
-	if err != nil {
+	if err := k.admin.CheckOffsets(ctx, sub); err != nil {
 		return c.failRocketMQ(err)
 	}
-	return c.ok("group %s may read %s; unread messages: %d", sub.Group, sub.Topic, lag)
+	return c.ok("group %s may read %s", sub.Group, sub.Topic)
 }
 
 // checkOwnGroup is for a group that Reprise consumes as.
 func (k *cluster) checkOwnGroup(ctx context.Context, group string) Finding {
 	const c = check("source.group")
-	switch exists, err := k.admin.GroupExists(ctx, group); {
-	case exists:
-		return c.ok("group %s exists", group)
-	case err != nil && !errors.Is(err, rocketmq.ErrDenied):
-		return c.failRocketMQ(err)
+	var lacking []int
+	for i, broker := range k.brokers {
+		has, err := k.admin.HasGroup(ctx, broker, group)
+		if err != nil && !rocketmq.IsWithheld(err) {
+			return c.failRocketMQ(err)
+		}
+		if !has {
+			lacking = append(lacking, i)
+		}
 	}
-	return k.checkCreated(c, "group "+group, "autoCreateSubscriptionGroup", k.admin.GroupCommand(k.brokers[0], group))
+	if lacking == nil {
+		return c.ok("group %s exists", group)
+	}
+	return k.checkCreated(c, lacking, "group "+group, "autoCreateSubscriptionGroup",
+		func(broker rocketmq.Broker) string { return k.admin.GroupCommand(broker, group) })
 }
 
-// checkCreated judges something that is missing by whether the brokers create it at its first use.
-func (k *cluster) checkCreated(c check, what, setting, command string) Finding {
-	for i, settings := range k.settings {
-		switch settings[setting] {
+// checkCreated judges something that some brokers lack by whether they create it at its first use.
+func (k *cluster) checkCreated(c check, lacking []int, what, setting string, command func(rocketmq.Broker) string) Finding {
+	for _, i := range lacking {
+		switch broker := k.brokers[i]; k.settings[i][setting] {
 		case "false":
-			return c.fail(fmt.Sprintf("there is no %s, and %s has %s off", what, k.brokers[i].Name, setting), "on each broker: "+command)
+			return c.fail(fmt.Sprintf("there is no %s on %s, which has %s off", what, broker.Name, setting), command(broker))
 		case "":
-			return c.warn(fmt.Sprintf("%s was not found, and this account cannot see whether brokers create it", what), "unless "+setting+" is on: "+command)
+			return c.warn(fmt.Sprintf("%s was not found on %s, and this account cannot see whether brokers create it", what, broker.Name),
+				"unless "+setting+" is on: "+command(broker))
 		}
 	}
 	return c.ok("%s will be created at its first use", what)
@@ -177,20 +221,19 @@ func (k *cluster) checkCreated(c check, what, setting, command string) Finding {
 
 func (k *cluster) checkDrain(ctx context.Context, r config.Route) (findings []Finding) {
 	const c = check("source.dead_letters")
-	withDeadLetters, err := k.admin.DeadLetterGroups(ctx)
-	if err != nil {
+	from := source.DeadLetters(*r.DeadLetters)
+	groups, err := from.Current(ctx, k.admin)
+	switch {
+	case errors.Is(err, rocketmq.ErrNotServed):
+		return []Finding{c.fail(err.Error(), "write groups: [G, H] in place of the pattern")}
+	case err != nil:
 		return []Finding{c.failRocketMQ(err)}
-	}
-	groups := r.DeadLetters.Groups
-	if r.DeadLetters.Pattern != "" {
-		groups = slices.DeleteFunc(slices.Clone(withDeadLetters), func(group string) bool { return !source.DeadLetters(*r.DeadLetters).Drains(group) })
-	}
-	if len(groups) == 0 {
-		return []Finding{c.warn("no group that matches "+r.DeadLetters.Pattern+" has dead letters yet", "if one should, correct the pattern, with any namespace")}
+	case len(groups) == 0:
+		return []Finding{c.warn("no group that matches "+from.Pattern+" has dead letters yet", "if one should, correct the pattern, with any namespace")}
 	}
 	for _, group := range groups {
-		drain := rocketmq.Subscription{Topic: rocketmq.DeadLetterTopic(group), Group: source.DrainGroup(group)}
-		if slices.Contains(withDeadLetters, group) {
+		drain := from.Subscription(group)
+		if exists, err := k.admin.TopicExists(ctx, drain.Topic); exists || err != nil || from.Topic != "" {
 			findings = append(findings, k.checkSubscription(ctx, drain))
 		} else {
 			findings = append(findings, k.checkQuietGroup(ctx, c, group))
@@ -208,8 +251,8 @@ func (k *cluster) checkQuietGroup(ctx context.Context, c check, group string) Fi
 	switch exists, err := k.admin.GroupExists(ctx, group); {
 	case exists:
 		return c.ok("group %s has no dead letters yet", group)
-	case errors.Is(err, rocketmq.ErrDenied):
-		return c.warn("group "+group+" has no retry topic, and this account may not list groups", fix)
+	case rocketmq.IsWithheld(err):
+		return c.warn("group "+group+" has no retry topic, and this account or proxy may not list groups", fix)
 	case err != nil:
 		return c.failRocketMQ(err)
 	}
@@ -219,12 +262,13 @@ func (k *cluster) checkQuietGroup(ctx context.Context, c check, group string) Fi
 func (k *cluster) checkHandBack(ctx context.Context, group string) Finding {
 	const c = check("target.group")
 	return k.checkWritable(ctx, c, rocketmq.RetryTopic(group), c.fail("group "+group+" has no retry topic, so nothing can be handed back to it",
-		"correct the name, or start one of its push consumers once; for gRPC consumers, "+rocketmq.UseInstead))
+		"correct the name, or start one of its consumers once; for pull and broadcast consumers, "+rocketmq.UseInstead))
 }
 
 func (k *cluster) checkRepublish(ctx context.Context, topic string) Finding {
 	const c = check("target.topic")
-	ifMissing := k.checkCreated(c, "topic "+topic, "autoCreateTopicEnable", k.createCommand(topic))
+	ifMissing := k.checkCreated(c, []int{0}, "topic "+topic, "autoCreateTopicEnable",
+		func(rocketmq.Broker) string { return k.createCommand(topic) })
 	if ifMissing.Status == OK {
 		ifMissing = c.warn("there is no topic "+topic+" yet, so nobody reads it", "correct the name, with any namespace, or run: "+k.createCommand(topic))
 	}

@@ -8,14 +8,11 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/internal/route"
 )
 
 // HandedBackAt is an ErrHandedBack that says where the broker stored the message.
-type HandedBackAt struct {
-	Broker, Topic string
-	Queue         int32
-	Offset        int64
-}
+type HandedBackAt route.Place
 
 func (h *HandedBackAt) Error() string {
 	return fmt.Sprintf("%v at offset %d of %s, queue %d on %s", ErrHandedBack, h.Offset, h.Topic, h.Queue, h.Broker)
@@ -45,10 +42,10 @@ func NewGroup(sender *rocketmq.Sender, group string) Target {
 // NewOrigin is NewGroup for the group whose dead letter each message was, which must be one that the route drains.
 func NewOrigin(sender *rocketmq.Sender, drains func(group string) bool) Target {
 	return groupTarget{sender, func(m *reprise.Message) (string, error) {
-		group := m.Properties[GroupProperty]
+		group := m.Properties[route.GroupProperty]
 		if group == "" || !drains(group) {
 			return "", fmt.Errorf("the message names no consumer group that this route drains\nits property %s is %.200q: edit that, and redrive it",
-				GroupProperty, group)
+				route.GroupProperty, group)
 		}
 		return group, nil
 	}}
@@ -64,13 +61,14 @@ func (t groupTarget) Deliver(ctx context.Context, d *Delivery) error {
 		m.ID = rocketmq.NewID()
 	}
 	if d.Record != 0 {
-		m.Properties[stampProperty] = Stamp{d.Record, int32(d.Message.Attempt), d.Key}.seal(d.Message.Route, group, m)
+		m.Properties[StampProperty] = Stamp{d.Record, int32(d.Message.Attempt), d.Key}.seal(d.Message.Route, group, m)
 	}
 	at, err := t.sender.HandBack(ctx, group, m)
 	if err != nil {
 		return judgeSend(err)
 	}
-	return &HandedBackAt{Broker: at.Broker, Topic: at.Topic, Queue: at.Queue, Offset: at.Offset}
+	return &HandedBackAt{Group: group, Broker: at.Broker, Topic: at.Topic, Queue: at.Queue, Offset: at.Offset,
+		RetriesLeft: int32(at.RetriesLeft)}
 }
 
 // CheckGroup returns [rocketmq.ErrNoGroup] if RocketMQ says that no running broker has the group. An outage must not
@@ -85,7 +83,7 @@ func CheckGroup(ctx context.Context, cluster rocketmq.Cluster, group string) err
 	case err != nil:
 		slog.Warn("cannot check that the consumer group exists", "group", group, "error", err)
 	case !exists:
-		return fmt.Errorf("%w: %s; check the name, with any namespace, and start its brokers and one of its push consumers once",
+		return fmt.Errorf("%w: %s; check the name, with any namespace, and start its brokers and one of its consumers once",
 			rocketmq.ErrNoGroup, group)
 	}
 	return nil
@@ -94,14 +92,16 @@ func CheckGroup(ctx context.Context, cluster rocketmq.Cluster, group string) err
 // judgeSend says what a broker's refusal means for the attempt.
 func judgeSend(err error) error {
 	switch {
-	case errors.Is(err, rocketmq.ErrInvalid), errors.Is(err, rocketmq.ErrCannotHandBack):
+	case errors.Is(err, rocketmq.ErrCannotHandBack):
+		return Mark(reprise.Permanent(err), ErrNoWay)
+	case errors.Is(err, rocketmq.ErrInvalid):
 		return reprise.Permanent(err)
 	case errors.Is(err, rocketmq.ErrDenied):
 		return Mark(err, ErrUnauthorized)
 	case errors.Is(err, rocketmq.ErrMaybeStored):
 		return Mark(err, ErrDown, ErrUncertain)
 	}
-	// The rest are silence, a broker that is busy, full, read-only or stopping, or a topic or group that may have
-	// vanished with its brokers.
+	// The rest are silence, a broker that is busy, full, read-only or stopping, a group that is offline, or a topic
+	// or group that may have vanished with its brokers.
 	return Mark(err, ErrDown)
 }

@@ -95,7 +95,7 @@ func (h *txHandler) Deliver(ctx context.Context, d *Delivery) error {
 			_ = tx.Rollback(ending)
 			return Mark(err, ErrNotAttempted)
 		}
-		suspectPostgres = brokenByPeer(err) || hasSQLState(err, deadlock, insufficientResources, systemError)
+		suspectPostgres = brokenByPeer(err) || hasSQLState(err, transactionRollback, insufficientResources, systemError)
 		err = fmt.Errorf("the handler's transaction could not take the done mark, so nothing was committed: %w", err)
 	}
 	lost := conn.IsClosed()
@@ -159,7 +159,7 @@ func (h *txHandler) postgresIsDown(ctx context.Context) bool {
 
 // SQLSTATE codes and classes.
 const (
-	deadlock              = "40P01"
+	transactionRollback   = "40"
 	insufficientResources = "53"
 	operatorIntervention  = "57"
 	shuttingDown          = "57P"

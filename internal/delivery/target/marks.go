@@ -11,14 +11,13 @@ import (
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/internal/route"
 )
 
 // The properties that Reprise adds to messages. Brokers and stored messages hold them, so their forms are frozen.
 const (
-	// GroupProperty names the consumer group whose dead letter a stored message was. It never goes to a broker.
-	GroupProperty = "REPRISE_GROUP"
-	// stampProperty travels with a hand-back; see Stamp.
-	stampProperty = "REPRISE_HAND_BACK"
+	// StampProperty travels with a hand-back; see Stamp.
+	StampProperty = "REPRISE_HAND_BACK"
 	// trailProperty lists the routes that have republished a dead letter.
 	trailProperty = "REPRISE_REPUBLISHED_BY"
 )
@@ -42,7 +41,7 @@ func (s Stamp) seal(routeName, group string, m rocketmq.Message) string {
 // StampOf reports whether a group's dead letter is a hand-back by the given route, and which.
 func StampOf(routeName, group string, m rocketmq.Message) (Stamp, bool) {
 	s, found := UnsealedStamp(m.Properties)
-	return s, found && s.seal(routeName, group, m) == m.Properties[stampProperty]
+	return s, found && s.seal(routeName, group, m) == m.Properties[StampProperty]
 }
 
 // UnsealedStamp reads a stamp that may have been copied from another message.
@@ -51,7 +50,7 @@ func UnsealedStamp(properties map[string]string) (Stamp, bool) {
 		s   Stamp
 		key string
 	)
-	if _, err := fmt.Sscan(properties[stampProperty], &s.Record, &s.Attempt, &key); err != nil {
+	if _, err := fmt.Sscan(properties[StampProperty], &s.Record, &s.Attempt, &key); err != nil {
 		return Stamp{}, false
 	}
 	s.Key, _ = uuid.Parse(key) // a bad one fails the seal
@@ -66,7 +65,7 @@ func Republished(routeName string, m rocketmq.Message) bool {
 // FromGroup returns a dead letter's properties as they are stored: with its group, and without a stamp.
 func FromGroup(group string, properties map[string]string) map[string]string {
 	stored := unmarked(properties)
-	stored[GroupProperty] = group
+	stored[route.GroupProperty] = group
 	return stored
 }
 
@@ -79,7 +78,7 @@ func Outgoing(m *reprise.Message) rocketmq.Message {
 func unmarked(properties map[string]string) map[string]string {
 	plain := make(map[string]string, len(properties)+1)
 	maps.Copy(plain, properties)
-	delete(plain, GroupProperty)
-	delete(plain, stampProperty)
+	delete(plain, route.GroupProperty)
+	delete(plain, StampProperty)
 	return plain
 }

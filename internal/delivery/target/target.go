@@ -45,6 +45,8 @@ var (
 	ErrUncertain = errors.New("the outcome is unknown")
 	// ErrNotAttempted is Reprise's own trouble. Nothing took effect, and no retry is used up.
 	ErrNotAttempted = errors.New("no attempt was made")
+	// ErrNoWay means that nothing was sent, since nothing could reach the target. It is not why the message fails.
+	ErrNoWay = errors.New("there is no way to the target")
 	// ErrHandedBack is no failure: the message is stored for a consumer, which has yet to handle it.
 	ErrHandedBack = errors.New("handed back")
 )

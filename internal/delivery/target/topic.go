@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/internal/route"
 )
 
 type topicTarget struct {
@@ -24,7 +25,7 @@ func (t topicTarget) Deliver(ctx context.Context, d *Delivery) error {
 	m := Outgoing(d.Message)
 	m.Topic = cmp.Or(t.topic, m.Topic)
 	// The group that failed it may read this topic too, and fail it again as a new message.
-	if d.Message.Properties[GroupProperty] != "" && !Republished(d.Message.Route, m) {
+	if d.Message.Properties[route.GroupProperty] != "" && !Republished(d.Message.Route, m) {
 		m.Properties[trailProperty] = strings.TrimSpace(m.Properties[trailProperty] + " " + d.Message.Route)
 	}
 	err := t.sender.Send(ctx, m)

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path"
@@ -19,6 +20,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
+	"github.com/reprise-mq/reprise/internal/store"
 )
 
 const (
@@ -34,12 +36,35 @@ const (
 type DeadLetters struct {
 	Groups  []string
 	Pattern string
+	// Topic, if set, is where a cloud saves the dead letters of the one group.
+	Topic string
 }
 
 // Drains reports whether the group is among them. A pattern never matches Reprise's own groups.
 func (d DeadLetters) Drains(group string) bool {
 	matched, _ := path.Match(d.Pattern, group) // a malformed pattern matches nothing
 	return slices.Contains(d.Groups, group) || matched && !strings.HasSuffix(group, drainSuffix)
+}
+
+// Subscription is how a group's dead letters are read.
+func (d DeadLetters) Subscription(group string) rocketmq.Subscription {
+	if d.Topic != "" {
+		return rocketmq.Subscription{Topic: d.Topic, Group: DrainGroup(group), FromFirst: true, DeadLettersOf: group}
+	}
+	return rocketmq.Subscription{Topic: rocketmq.DeadLetterTopic(group), Group: DrainGroup(group), FromFirst: true}
+}
+
+// Current lists the groups. Those of a pattern are the ones that have a dead-letter topic by now.
+func (d DeadLetters) Current(ctx context.Context, admin *rocketmq.Admin) ([]string, error) {
+	if d.Pattern == "" {
+		return d.Groups, nil
+	}
+	groups, err := admin.DeadLetterGroups(ctx)
+	if errors.Is(err, rocketmq.ErrNotServed) {
+		return nil, fmt.Errorf("a proxy does not list topics, so nothing can match the pattern %s; "+
+			"name the groups, or give Reprise the name servers' addresses: %w", d.Pattern, err)
+	}
+	return slices.DeleteFunc(groups, func(group string) bool { return !d.Drains(group) }), err
 }
 
 // DrainGroup names the consumer group as which Reprise reads a group's dead letters. It begins
@@ -56,7 +81,7 @@ func DrainGroup(group string) string {
 // It returns an error if the broker refuses a named group; a matched one is logged and tried again.
 func Drain(ctx context.Context, cluster rocketmq.Cluster, from DeadLetters, in *intake.Intake, r *delivery.Route) error {
 	drain := func(ctx context.Context, group string) error {
-		sub := rocketmq.Subscription{Topic: rocketmq.DeadLetterTopic(group), Group: DrainGroup(group), FromFirst: true}
+		sub := from.Subscription(group)
 		err := rocketmq.Consume(ctx, cluster, sub, func(ctx context.Context, messages []rocketmq.Message) error {
 			return acceptDeadLetters(ctx, in, r, group, messages)
 		})
@@ -86,13 +111,13 @@ func discover(ctx context.Context, cluster rocketmq.Cluster, from DeadLetters, d
 	defer drains.Wait()
 	started := map[string]bool{}
 	for failing := false; ; {
-		groups, err := admin.DeadLetterGroups(ctx)
+		groups, err := from.Current(ctx, admin)
 		if err != nil && !failing && ctx.Err() == nil {
 			slog.Warn("cannot list dead-letter topics; still trying", "pattern", from.Pattern, "error", err)
 		}
 		failing = err != nil
 		for _, group := range groups {
-			if started[group] || !from.Drains(group) {
+			if started[group] {
 				continue
 			}
 			started[group] = true
@@ -117,10 +142,16 @@ func acceptDeadLetters(ctx context.Context, in *intake.Intake, r *delivery.Route
 		failures []intake.Failure
 		returns  []intake.Return
 	)
-	for _, m := range messages {
-		f := intake.Failure{Message: Plain(m), Member: m.Origin, Scope: group, Deliveries: m.Deliveries,
-			Error: fmt.Sprintf("a consumer in group %s failed it, and RocketMQ records no reason\n"+
-				"This was delivery %d. Look for the message ID in that consumer's log.", group, max(m.Deliveries, 1))}
+	reports := make([]store.ErrorReport, len(messages))
+	for i, m := range messages {
+		reports[i] = intake.ErrorReportOf(group, new(Plain(m)), fmt.Sprintf("%s\nThis was delivery %d. "+
+			"Look for the message ID in that consumer's log.", store.NoReason(group), max(m.Deliveries, 1)))
+	}
+	if err := in.FillInErrors(ctx, reports); err != nil {
+		return err
+	}
+	for i, m := range messages {
+		f := intake.Failure{Message: Plain(m), Member: m.Origin, Scope: group, Deliveries: m.Deliveries, Error: reports[i].Error}
 		f.Message.Properties = target.FromGroup(group, m.Properties)
 		stamp, handedBack := target.StampOf(r.Name, group, m)
 		switch {
@@ -140,11 +171,15 @@ func acceptDeadLetters(ctx context.Context, in *intake.Intake, r *delivery.Route
 		if handedBack {
 			returns = append(returns, intake.Return{Failure: f, Stamp: stamp})
 		} else {
+			f.Way = store.Drained
 			failures = append(failures, f)
 		}
 	}
 	if _, err := in.Accept(ctx, r, failures); err != nil {
 		return err
 	}
-	return in.Return(ctx, r, returns)
+	if err := in.Return(ctx, r, returns); err != nil {
+		return err
+	}
+	return in.JoinReports(ctx, reports)
 }

@@ -87,7 +87,7 @@ func redriveToJava(t *testing.T, b brokertest.Broker) {
 	for i, seen := range deliveries {
 		brokertest.RequireSaw(t, sent, seen)
 		require.Equal(t, i, seen.Deliveries)
-		require.NotContains(t, seen.Properties, target.GroupProperty)
+		require.NotContains(t, seen.Properties, route.GroupProperty)
 	}
 	require.Len(t, bystander.Await(1), 1)
 
@@ -224,7 +224,7 @@ func missingGroup(t *testing.T, b brokertest.Broker) {
 	require.ErrorIs(t, missing, target.ErrUnreachable)
 	require.ErrorContains(t, missing, "has no retry topic")
 
-	nameless := &target.Delivery{Message: &reprise.Message{Topic: "orders", Properties: map[string]string{target.GroupProperty: "another"}}}
+	nameless := &target.Delivery{Message: &reprise.Message{Topic: "orders", Properties: map[string]string{route.GroupProperty: "another"}}}
 	err := target.NewOrigin(b.Sender, only(group).Drains).Deliver(t.Context(), nameless)
 	require.ErrorAs(t, err, new(*reprise.PermanentError))
 	require.ErrorContains(t, err, "no consumer group that this route drains")
@@ -247,7 +247,8 @@ func backlog(t *testing.T, b brokertest.Broker) {
 	d.stop()
 
 	const commitOffset = 15
-	wire := remoting.NewClient(b.Cluster.AccessKey, b.Cluster.SecretKey, nil)
+	wire := remoting.NewClient(remoting.Options{AccessKey: b.Cluster.AccessKey, SecretKey: b.Cluster.SecretKey,
+		TLS: b.Cluster.TLS})
 	defer wire.Close()
 	_, err = wire.Call(t.Context(), brokers[0].Addr, remoting.Command{Code: commitOffset,
 		Fields: remoting.Fields{"consumerGroup": dlq.Group, "topic": dlq.Topic, "queueId": "0", "commitOffset": "0"}})

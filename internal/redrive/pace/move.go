@@ -1,6 +1,7 @@
 package pace
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -15,6 +16,9 @@ const (
 	// work at the measured speed: that is about how long a live retry can queue behind the job.
 	windowSeconds = 2
 	maxWindow     = 4 * MaxBatch
+
+	// maxConfirming bounds what a job leaves on the broker for a consumer that is slower than it.
+	maxConfirming = 50_000
 
 	// beat is the time between releases under a rate.
 	beat = 250 * time.Millisecond
@@ -41,6 +45,8 @@ type Surroundings struct {
 	Capacity int64
 	// Hold says why one of the job's routes makes no attempts, if that is so.
 	Hold string
+	// Trouble says what else keeps one of them from moving, if anything.
+	Trouble string
 	// Down names one of the job's routes whose breaker is open, if any, and ProbeWithin is how long a probe of it may take to end.
 	Down        string
 	ProbeWithin time.Duration
@@ -51,14 +57,17 @@ type Surroundings struct {
 // Move updates the job's state and returns how many messages to release now.
 func (j *Job) Move(around Surroundings) int64 {
 	switch c := j.Counts; {
-	case j.State != store.JobCancelled && c.Pending+c.Running+c.Retrying == 0:
+	case j.State != store.JobCancelled && c.Pending+c.Running+c.Retrying+c.Confirming == 0:
 		j.State, j.Detail = store.JobFinished, ""
 		return 0
 	case !j.State.Active():
 		return 0
 	}
 	j.Detail = ""
-	room := j.window(around) - j.Counts.Running
+	if j.Counts.Confirming > 0 {
+		j.Detail = cmp.Or(around.Trouble, fmt.Sprintf("waiting for proof that %d hand-backs were handled", j.Counts.Confirming))
+	}
+	room := min(j.window(around), maxConfirming-j.Counts.Confirming) - j.Counts.Running
 	var wanted int64
 	if j.State == store.JobCanary {
 		wanted = j.judgeCanary(around.Now)
@@ -110,11 +119,11 @@ func (j *Job) judgeCanary(now time.Time) int64 {
 	case j.Counts.Pending > 0 && bad >= goal:
 		j.stop(fmt.Sprintf("the canary failed: %d of %d messages failed again", bad, good+bad))
 	case j.Counts.Pending > 0 && good+bad >= goal && now.Before(m.ReturnsBy):
-		j.Detail = fmt.Sprintf("the canary was handed back: waiting %s to see whether it returns", duration.Format(j.Options.ReturnWait))
+		j.Detail = fmt.Sprintf("the canary was handed back unconfirmed: waiting %s to see whether it returns", duration.Format(j.Options.ReturnWait))
 	case j.Counts.Pending == 0 || good >= goal:
 		j.State, m.Trusted, m.Mark = store.JobRunning, true, j.Counts
 	default:
-		return goal - max(good, bad) - j.Counts.Running
+		return goal - max(good, bad) - j.Counts.Running - j.Counts.Confirming
 	}
 	return 0
 }
@@ -151,7 +160,7 @@ func (j *Job) stop(why string) { j.State, j.Detail = store.JobStopped, why }
 
 // window measures the job's speed, and returns how many messages may be in flight.
 func (j *Job) window(around Surroundings) int64 {
-	m, results := &j.Memory, j.Counts.Good()+j.Counts.Bad()
+	m, results := &j.Memory, j.Counts.Good()+j.Counts.Bad()+j.Counts.Confirming
 	if elapsed := around.Now.Sub(m.MeasuredAt); elapsed >= time.Second {
 		m.Speed = int64(float64(results-m.Measured) / elapsed.Seconds())
 		m.Measured, m.MeasuredAt = results, around.Now

@@ -5,6 +5,7 @@ package remoting
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
@@ -21,20 +22,32 @@ const (
 
 var errSilent = errors.New("the server stopped answering")
 
+// Options are all optional.
+type Options struct {
+	// AccessKey and SecretKey sign requests. SecurityToken goes with temporary ones.
+	AccessKey, SecretKey, SecurityToken string
+	// TLS is nil for plain TCP.
+	TLS *tls.Config
+	// Serve hears each request that a server sends, and must not block. It returns the body of
+	// the answer, or nil for a request that it does not answer.
+	Serve func(Command) []byte
+}
+
 // Client is safe for concurrent use. It dials on demand, so a host name is resolved anew after each failure.
 type Client struct {
-	accessKey, secretKey string
-	notify               func(Command)
+	options Options
 
 	mu     sync.Mutex
 	conns  map[string]*conn
 	closed bool
 }
 
-// NewClient signs requests when accessKey is set. Unless nil, notify hears each one-way request
-// that a server sends; it must not block.
-func NewClient(accessKey, secretKey string, notify func(Command)) *Client {
-	return &Client{accessKey: accessKey, secretKey: secretKey, notify: notify, conns: map[string]*conn{}}
+// NewClient makes no connection yet.
+func NewClient(options Options) *Client {
+	if options.Serve == nil {
+		options.Serve = func(Command) []byte { return nil }
+	}
+	return &Client{options: options, conns: map[string]*conn{}}
 }
 
 // Call sends one request and waits for its response, whatever the status. After an error the server may or
@@ -47,8 +60,8 @@ func (c *Client) Call(ctx context.Context, addr string, request Command) (Comman
 	if err != nil {
 		return Command{}, err
 	}
-	if c.accessKey != "" {
-		request.Fields = signed(request, c.accessKey, c.secretKey)
+	if c.options.AccessKey != "" {
+		request.Fields = c.options.sign(request)
 	}
 	return conn.call(ctx, request)
 }
@@ -72,7 +85,7 @@ func (c *Client) connTo(addr string) (*conn, error) {
 	if open := c.conns[addr]; open != nil && open.life.Err() == nil {
 		return open, nil
 	}
-	fresh := &conn{outgoing: make(chan []byte), waiting: map[int32]chan Command{}, notify: c.notify}
+	fresh := &conn{outgoing: make(chan []byte), waiting: map[int32]chan Command{}, options: c.options}
 	fresh.life, fresh.fail = context.WithCancelCause(context.Background())
 	c.conns[addr] = fresh
 	go func() { fresh.fail(fresh.run(addr)) }()
@@ -83,7 +96,7 @@ type conn struct {
 	life     context.Context
 	fail     context.CancelCauseFunc
 	outgoing chan []byte
-	notify   func(Command)
+	options  Options
 
 	mu          sync.Mutex
 	lastID      int32
@@ -141,14 +154,26 @@ func (c *conn) timedOut(started time.Time) {
 }
 
 func (c *conn) run(addr string) error {
-	dialer := net.Dialer{Timeout: dialTimeout}
-	socket, err := dialer.DialContext(c.life, "tcp", addr)
+	socket, err := c.dial(addr)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(c.life, func() { _ = socket.Close() })
 	go func() { c.fail(c.write(bufio.NewWriterSize(socket, 32<<10))) }()
 	return c.read(bufio.NewReaderSize(socket, 32<<10))
+}
+
+// dial fails with a *net.OpError of the operation "dial", also in a handshake, since no request has left by then.
+func (c *conn) dial(addr string) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	if c.options.TLS == nil {
+		return dialer.DialContext(c.life, "tcp", addr)
+	}
+	socket, err := (&tls.Dialer{NetDialer: dialer, Config: c.options.TLS}).DialContext(c.life, "tcp", addr)
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: "TLS", Err: err}
+	}
+	return socket, nil
 }
 
 // write flushes only when no caller is waiting, so that concurrent requests share a system call.
@@ -191,18 +216,21 @@ func (c *conn) read(r *bufio.Reader) error {
 			default: // the caller gave up
 			}
 		case f.Flag&flagOneWay == 0:
-			go c.decline(f.ID)
-		case c.notify != nil:
-			c.notify(f.Command)
+			go c.answer(f)
+		default:
+			c.options.Serve(f.Command)
 		}
 	}
 }
 
-// decline answers a server's own request, such as the dashboard's, which would otherwise wait for a timeout.
-func (c *conn) decline(id int32) {
-	refusal := Command{Code: statusNotSupported, Remark: "Reprise does not answer this request"}
+// answer replies to a server's own request, even if only to refuse it: its sender would otherwise wait for a timeout.
+func (c *conn) answer(request frame) {
+	reply := Command{Body: c.options.Serve(request.Command)}
+	if reply.Body == nil {
+		reply = Command{Code: statusNotSupported, Remark: "Reprise does not answer this request"}
+	}
 	select {
-	case c.outgoing <- frame{Command: refusal, ID: id, Flag: flagResponse}.encode():
+	case c.outgoing <- frame{Command: reply, ID: request.ID, Flag: flagResponse}.encode():
 	case <-c.life.Done():
 	}
 }

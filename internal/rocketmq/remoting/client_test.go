@@ -38,7 +38,7 @@ func listen(t *testing.T, greeting string) (addr string, connections *atomic.Int
 func TestSilentConnectionIsReplaced(t *testing.T) {
 	t.Parallel()
 	addr, connections := listen(t, "")
-	client := NewClient("", "", nil)
+	client := NewClient(Options{})
 	defer client.Close()
 	started := time.Now()
 	require.Eventually(t, func() bool {
@@ -53,7 +53,7 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 func TestAnotherProtocolOnThePortIsNamed(t *testing.T) {
 	t.Parallel()
 	addr, _ := listen(t, "HTTP/1.1 400 Bad Request\r\n\r\n")
-	client := NewClient("", "", nil)
+	client := NewClient(Options{})
 	defer client.Close()
 	_, err := client.Call(t.Context(), addr, Command{})
 	require.ErrorIs(t, err, errNotRocketMQ)

@@ -44,11 +44,14 @@ type frame struct {
 	Flag int32 `json:"flag"`
 }
 
-// signed returns the fields with an ACL signature: an HMAC of the values in key order, then the body.
-func signed(c Command, accessKey, secretKey string) Fields {
-	fields := Fields{"AccessKey": accessKey}
+// sign returns the fields with an ACL signature: an HMAC of the values in key order, then the body.
+func (o Options) sign(c Command) Fields {
+	fields := Fields{"AccessKey": o.AccessKey}
+	if o.SecurityToken != "" {
+		fields["SecurityToken"] = o.SecurityToken
+	}
 	maps.Copy(fields, c.Fields)
-	mac := hmac.New(sha1.New, []byte(secretKey))
+	mac := hmac.New(sha1.New, []byte(o.SecretKey))
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		mac.Write([]byte(fields[key]))
 	}

@@ -21,7 +21,8 @@ func (b Broker) Operate(t *testing.T, request remoting.Command) {
 // OperateOn is Operate for the broker or name server at addr. It returns the answer.
 func (b Broker) OperateOn(t *testing.T, addr string, request remoting.Command) remoting.Command {
 	t.Helper()
-	wire := remoting.NewClient(b.Cluster.AccessKey, b.Cluster.SecretKey, nil)
+	wire := remoting.NewClient(remoting.Options{AccessKey: b.Cluster.AccessKey, SecretKey: b.Cluster.SecretKey,
+		TLS: b.Cluster.TLS})
 	defer wire.Close()
 	response, err := wire.Call(t.Context(), addr, request)
 	require.NoError(t, err)

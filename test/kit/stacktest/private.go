@@ -45,14 +45,11 @@ func Start(t testing.TB, flags ...string) *Stack {
 	s := &Stack{Env: Env(local.Env), DataDir: local.DataDir, t: t, local: local}
 	t.Cleanup(func() {
 		// These are slow to stop cleanly, and their data is about to go.
-		if s.Broker != "" {
-			s.Kill(Broker)
-		}
-		if s.SecondBroker != "" {
-			s.Kill(SecondBroker)
-		}
-		if s.TemporalAddress != "" {
-			s.Kill(Temporal)
+		for server, address := range map[Server]string{Broker: s.Broker, SecondBroker: s.SecondBroker,
+			localstack.Slave: s.Slave, localstack.Proxy: s.ProxyGRPC, Temporal: s.TemporalAddress} {
+			if address != "" {
+				s.Kill(server)
+			}
 		}
 		require.NoError(t, local.Close())
 	})

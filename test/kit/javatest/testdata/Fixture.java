@@ -26,8 +26,9 @@ import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.remoting.RPCHook;
 
 /**
- * An ordinary RocketMQ consumer or producer. The first line of input is the job. Lines of output that
- * start with "> " are JSON for the test; the rest is the client's own.
+ * An ordinary RocketMQ consumer or producer. The first line of input is the job, or else the one argument is, and a
+ * consumer then runs until it is killed. Lines of output that start with "> " are JSON for the test; the rest is
+ * the client's own. A message with the property "fails" is failed until it has been delivered that many times.
  */
 public class Fixture {
     public static class Job {
@@ -51,16 +52,23 @@ public class Fixture {
         public int flag, deliveries;
     }
 
-    private static final BufferedReader INPUT = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    private static final BufferedReader INPUT =
+        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     private static volatile boolean failing;
 
     public static void main(String[] args) {
         // The client's threads would keep the process alive.
         try {
-            Job job = JSON.parseObject(INPUT.readLine(), Job.class);
-            RPCHook acl = job.accessKey.isEmpty() ? null : new AclClientRPCHook(new SessionCredentials(job.accessKey, job.secretKey));
+            Job job = JSON.parseObject(args.length > 0 ? args[0] : INPUT.readLine(), Job.class);
+            RPCHook acl = job.accessKey.isEmpty() ? null
+                : new AclClientRPCHook(new SessionCredentials(job.accessKey, job.secretKey));
             if (job.consumer != null) {
-                consume(job, acl);
+                DefaultMQPushConsumer consumer = consume(job, acl);
+                if (args.length > 0) {
+                    Thread.currentThread().join();
+                }
+                obeyInput();
+                consumer.shutdown();
             } else {
                 produce(job, acl);
             }
@@ -71,11 +79,13 @@ public class Fixture {
         }
     }
 
-    private static void consume(Job job, RPCHook acl) throws Exception {
+    @SuppressWarnings("deprecation") // 4.9 has no other way to give a namespace, or to see the queues being read
+    private static DefaultMQPushConsumer consume(Job job, RPCHook acl) throws Exception {
         Consumer config = job.consumer;
         failing = config.failing;
         String namespace = config.namespace.isEmpty() ? null : config.namespace;
-        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(namespace, config.group, acl, new AllocateMessageQueueAveragely());
+        DefaultMQPushConsumer consumer =
+            new DefaultMQPushConsumer(namespace, config.group, acl, new AllocateMessageQueueAveragely());
         consumer.setNamesrvAddr(job.nameServer);
         consumer.setPollNameServerInterval(500);
         consumer.setMqClientApiTimeout(30000);
@@ -95,7 +105,8 @@ public class Fixture {
                 handle(messages) ? ConsumeOrderlyStatus.SUCCESS : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT);
         } else {
             consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) ->
-                handle(messages) ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS : ConsumeConcurrentlyStatus.RECONSUME_LATER);
+                handle(messages) ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS
+                    : ConsumeConcurrentlyStatus.RECONSUME_LATER);
         }
         consumer.start();
         int topics = (config.broadcast ? 1 : 2) + (config.otherTopic.isEmpty() ? 0 : 1);
@@ -103,14 +114,17 @@ public class Fixture {
             Thread.sleep(50);
         }
         report("done", true);
+        return consumer;
+    }
 
+    private static void obeyInput() throws Exception {
         for (String line; (line = INPUT.readLine()) != null; ) {
             failing = Boolean.parseBoolean(line);
             report("done", true);
         }
-        consumer.shutdown();
     }
 
+    @SuppressWarnings("deprecation") // as above
     private static long topicsBeingRead(DefaultMQPushConsumer consumer) {
         return consumer.getDefaultMQPushConsumerImpl().getRebalanceImpl().getProcessQueueTable().keySet().stream()
             .map(MessageQueue::getTopic).distinct().count();
@@ -128,6 +142,7 @@ public class Fixture {
             item.body = message.getBody();
             item.flag = message.getFlag();
             item.deliveries = message.getReconsumeTimes();
+            succeed &= item.deliveries >= Integer.parseInt(item.properties.getOrDefault("fails", "0"));
             report("delivery", item);
         }
         return succeed;
