@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 BIN := $(CURDIR)/bin
 MODULES := . stack $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 GO_BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+MAVEN := mvn --batch-mode --quiet --file test/kit/javatest/pom.xml
 STEP := $(CURDIR)/scripts/step.sh
 DIST = reprise-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 
@@ -14,7 +15,7 @@ export REPRISE_STACK_BIN := $(BIN)/reprise-stack
 # A cache that has seen the same code at another path therefore reports findings that the code has excused.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.local/lint-cache/$(shell pwd | cksum | cut -d' ' -f1)
 
-.PHONY: help build setup setup-servers test lint demo bench chaos install dist clean
+.PHONY: help build java setup setup-servers test lint demo bench chaos install dist clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -25,22 +26,28 @@ build: ## Build bin/reprise and bin/reprise-stack
 	@'$(STEP)' "Building bin/reprise" $(GO_BUILD) -o bin/reprise ./cmd/reprise
 	@cd stack && '$(STEP)' "Building bin/reprise-stack" $(GO_BUILD) -o ../bin/reprise-stack .
 
+java: setup-servers ## Build and test the Spring Boot starter, and build the tests' Java consumers
+	@'$(STEP)' "Building the Java code" $(MAVEN) package
+
 setup: ## Install what is missing for the local servers and the tests
 	@scripts/setup.sh servers tests
 
 setup-servers: ## Install only Postgres, a JDK and Maven, where missing
 	@scripts/setup.sh servers
 
-test: setup build ## Run every test against real servers; ARGS go to go test
+test: setup build java ## Run every test against real servers; ARGS go to go test
 	@MODULES='$(MODULES)' scripts/test.sh $(ARGS)
 
-lint: ## Run golangci-lint, go vet and workflowcheck
-	@scripts/setup.sh linters
+lint: build ## Run the linters for Go and Java
+	@scripts/setup.sh servers linters
 	@set -e; for module in $(MODULES); do \
 		echo "Linting $$module"; \
 		(cd $$module && go vet ./... && golangci-lint run --config '$(CURDIR)/.golangci.yml' ./...); \
 	done
 	workflowcheck ./workflows/...
+	$(MAVEN) --non-recursive checkstyle:check
+	javac -Xlint:all,-path,-classfile -Werror -proc:none -d .local/lint-classes -cp "$$(reprise-stack classpath)" \
+		stack/rocketmq/Loopback.java test/kit/javatest/testdata/Fixture.java
 
 demo: setup-servers build ## Send orders through the real broker to a flaky function
 	@'$(STEP)' "Building bin/demo" $(GO_BUILD) -o bin/demo ./examples/demo

@@ -2,6 +2,7 @@ package reprise_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,12 +13,19 @@ import (
 
 func TestScheduleFromBrokerConfParses(t *testing.T) {
 	const levels = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h 3d"
-	for _, text := range []string{levels, "messageDelayLevel=" + levels, " messageDelayLevel = " + levels + "\r\n"} {
-		p, err := reprise.ParseSchedule(text)
+	p, err := reprise.ParseSchedule(levels)
+	require.NoError(t, err)
+	require.Equal(t, levels, p.String())
+	require.Equal(t, 19, p.MaxRetries())
+	require.Equal(t, 72*time.Hour, p.Wait(50))
+
+	// The broker makes 16 retries, and begins with the third level.
+	stock := strings.TrimSuffix(levels, " 3d")
+	for _, line := range []string{"messageDelayLevel=" + stock, " messageDelayLevel = " + stock + "\r\n"} {
+		p, err := reprise.ParseSchedule(line)
 		require.NoError(t, err)
-		require.Equal(t, levels, p.String())
-		require.Equal(t, 19, p.MaxRetries())
-		require.Equal(t, 72*time.Hour, p.Wait(50))
+		require.Equal(t, strings.TrimPrefix(stock, "1s 5s "), p.String())
+		require.Equal(t, 16, p.MaxRetries())
 	}
 }
 

@@ -116,7 +116,7 @@ func TestComposeFileParses(t *testing.T) {
 func TestWaysToWriteWaits(t *testing.T) {
 	t.Parallel()
 	for retry, want := range map[string]string{
-		`{schedule: "messageDelayLevel=1s 5s 1d"}`:                        "3: 1s 5s 24h",
+		`{schedule: "messageDelayLevel=1s 5s 1d"}`:                        "16: 24h",
 		`{schedule: [1s, 2m]}`:                                            "2: 1s 2m",
 		`{preset: payment, max_retries: 0}`:                               "0: 10s 30s 1m 5m 10m",
 		`{exponential: {first: 1s, factor: 3, limit: 20s}}`:               "16: 1s 3s 9s 20s",

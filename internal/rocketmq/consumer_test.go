@@ -174,7 +174,7 @@ func TestRetriesLeftByAnEarlierConsumerAreRead(t *testing.T) {
 	t.Parallel()
 	b := sharedBroker(t)
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	left := brokertest.Order(sub.Topic)
 	left.Deliveries = 3
 	require.NoError(t, b.handBack(t, sub.Group, left))

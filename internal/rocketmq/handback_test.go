@@ -21,17 +21,18 @@ func delivery(topic string) *target.Delivery {
 
 func handBackPosition(t *testing.T, b broker) {
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	retries := rocketmq.RetryTopic(sub.Group)
 	for offset := range int64(2) {
 		at, err := b.HandBack(t.Context(), sub.Group, brokertest.Order(sub.Topic))
 		require.NoError(t, err)
-		require.Equal(t, rocketmq.Position{Broker: "broker-a", Topic: retries, Offset: offset}, at)
+		require.Equal(t, rocketmq.Position{Broker: "broker-a", Topic: retries, Offset: offset}, at.Position)
+		require.Equal(t, 16, at.RetriesLeft)
 	}
 
 	err := target.NewGroup(b.Sender, sub.Group).Deliver(t.Context(), delivery(sub.Topic))
 	require.ErrorIs(t, err, target.ErrHandedBack)
-	require.Equal(t, &target.HandedBackAt{Broker: "broker-a", Topic: retries, Offset: 2}, err)
+	require.Equal(t, &target.HandedBackAt{Group: sub.Group, Broker: "broker-a", Topic: retries, Offset: 2, RetriesLeft: 16}, err)
 }
 
 func handBackToOrderly(t *testing.T, b broker) {
@@ -43,7 +44,7 @@ func handBackToOrderly(t *testing.T, b broker) {
 	for range 3 {
 		at, err := b.HandBack(t.Context(), sub.Group, sent)
 		require.NoError(t, err)
-		require.Equal(t, sub.Group+"-reprise-relay", at.Topic)
+		require.EqualValues(t, rocketmq.NotYetQueued, at.Offset)
 	}
 	for _, seen := range java.Await(3) {
 		brokertest.RequireSaw(t, sent, seen)
@@ -84,12 +85,12 @@ func TestHandBackReachesARunningOrderlyGoConsumer(t *testing.T) {
 	require.Equal(t, brokertest.Content(sent), brokertest.Content(seen.await(t, 2)[1]))
 }
 
-// The broker keeps the queue locks of an orderly consumer that crashed, and no consumer is left to ask.
+// The broker keeps the queue locks of an orderly consumer that crashed, and the one that is left does not say so.
 func TestHandBackAfterABounceIsRelayed(t *testing.T) {
 	t.Parallel()
 	b := sharedBroker(t)
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	b.LockQueue(t, sub)
 
 	sent := brokertest.Order(sub.Topic)

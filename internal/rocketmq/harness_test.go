@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 	"github.com/reprise-mq/reprise/test/kit/brokertest"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
@@ -37,8 +35,9 @@ func privateBroker(t *testing.T, version string, flags ...string) (broker, *stac
 // configure changes the first broker's settings while it runs.
 func (b broker) configure(t *testing.T, settings ...string) {
 	t.Helper()
-	const updateBrokerConfig = 25
-	b.Operate(t, remoting.Command{Code: updateBrokerConfig, Body: []byte(strings.Join(settings, "\n"))})
+	brokers, err := b.Admin.Brokers(t.Context())
+	require.NoError(t, err)
+	b.Configure(t, brokers[0].Addr, settings...)
 }
 
 // reconnect gives clients that know nothing yet, as after a restart.

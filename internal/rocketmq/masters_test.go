@@ -3,6 +3,7 @@ package rocketmq_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,13 +19,14 @@ import (
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 	"github.com/reprise-mq/reprise/test/kit/brokertest"
+	"github.com/reprise-mq/reprise/test/kit/javatest"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
 // The steps take turns with one cluster, because starting one costs more than they do.
 func TestTwoMasters(t *testing.T) {
 	t.Parallel()
-	b, stack := privateBroker(t, "5", "--second-master")
+	b, stack := privateBroker(t, "5", "--second-master", "--slave")
 	b.configure(t, "autoCreateTopicEnable=false")
 	const deleteRoute = 216
 	b.OperateOn(t, stack.NameServer, remoting.Command{Code: deleteRoute, Fields: remoting.Fields{"topic": "TBW102"}})
@@ -34,6 +36,7 @@ func TestTwoMasters(t *testing.T) {
 	t.Run("wiped write permission is an outage", func(t *testing.T) { wipedPermission(t, b) })
 	t.Run("all goes through the healthy master while the other hangs", func(t *testing.T) { hangingMaster(t, b, stack) })
 	t.Run("a master that begins to hang fails only what it was already sent", func(t *testing.T) { hangMidway(t, b, stack) })
+	t.Run("queues are split as Java splits them while a slave stands in", func(t *testing.T) { splitBesideSlave(t, b, stack) })
 	t.Run("losing the only master with a topic is an outage", func(t *testing.T) { lostMaster(t, b, stack) })
 }
 
@@ -58,7 +61,7 @@ func requireOutage(t *testing.T, b broker, sub rocketmq.Subscription) {
 
 func wipedPermission(t *testing.T, b broker) {
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	onBoth := func(code int) {
 		for _, name := range []string{"broker-a", "broker-b"} {
 			b.OperateOn(t, b.Cluster.NameServers[0], remoting.Command{Code: code, Fields: remoting.Fields{"brokerName": name}})
@@ -77,7 +80,7 @@ func wipedPermission(t *testing.T, b broker) {
 
 func hangingMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 	sub := b.Subscription(t, 2)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	takers := map[string]bool{}
 	usesBoth := func() bool {
 		at, err := b.HandBack(t.Context(), sub.Group, brokertest.Order(sub.Topic))
@@ -122,7 +125,7 @@ func hangingMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 
 func hangMidway(t *testing.T, b broker, stack *stacktest.Stack) {
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	b = b.reconnect(t)
 	const callers = 8
 	var stored [callers]atomic.Int64
@@ -159,6 +162,30 @@ func hangMidway(t *testing.T, b broker, stack *stacktest.Stack) {
 	require.LessOrEqual(t, failed.Load(), int64(callers))
 }
 
+// Java counts the queues of a broker that has only its slave. Of two members, the second then has all the healthy ones.
+func splitBesideSlave(t *testing.T, b broker, stack *stacktest.Stack) {
+	sub := b.Subscription(t, 2)
+	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	stack.Kill(stacktest.Broker)
+	defer stack.Resume(stacktest.Broker)
+	b = b.reconnect(t)
+	require.Eventually(t, func() bool {
+		withMaster, _ := b.Admin.Placements(t.Context(), sub.Topic)
+		all, _ := b.Admin.Queues(t.Context(), sub.Topic)
+		return len(withMaster) == 1 && len(all) == 4
+	}, patience, tick)
+
+	java := b.Java.StartConsumer(t, javatest.ConsumerConfig{Group: sub.Group, Topic: sub.Topic})
+	in := b.collect(t, sub)
+	time.Sleep(3 * time.Second) // for both to settle on their shares
+	sent := brokertest.Numbered(sub.Topic, 8)
+	b.Publish(t, sent...)
+	require.Eventually(t, func() bool {
+		seen := ids(append(java.Deliveries(), in.all()...))
+		return !slices.ContainsFunc(sent, func(m rocketmq.Message) bool { return !slices.Contains(seen, m.ID) })
+	}, patience, tick)
+}
+
 func lostMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 	brokers, err := b.Admin.Brokers(t.Context())
 	require.NoError(t, err)
@@ -167,8 +194,10 @@ func lostMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 	for _, topic := range []string{sub.Topic, rocketmq.RetryTopic(sub.Group)} {
 		require.NoError(t, b.Admin.SetPlacement(t.Context(), topic, onSecond))
 	}
-	require.NoError(t, b.handBack(t, sub.Group, brokertest.Order(sub.Topic)))
+	in := b.collect(t, sub)
 	b.Publish(t, brokertest.Order(sub.Topic))
+	in.await(t, 1)
+	require.NoError(t, b.handBack(t, sub.Group, brokertest.Order(sub.Topic)))
 	onBoth := b.Subscription(t, 1)
 	b.Publish(t, brokertest.Numbered(onBoth.Topic, 2)...)
 
@@ -188,7 +217,7 @@ func lostMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 // sendsOnce is for a broker that stores each message but cannot say that it is safe.
 func sendsOnce(t *testing.T, b broker) {
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	producer := send.Producer{Sender: b.Sender, Timeout: patience, Keep: func(_ context.Context, _ reprise.Message, why string) error {
 		return errors.New(why)
 	}}

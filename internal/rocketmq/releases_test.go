@@ -27,7 +27,7 @@ var onEveryRelease = []behaviour{
 	{"a Java dead letter is handed back to its group only", handBackToJava},
 	{"a hand-back reaches a Go consumer", handBackToGo},
 	{"a hand-back says where it was stored", handBackPosition},
-	{"a hand-back does not create a group", handBackToMissingGroup},
+	{"a hand-back waits for its group to exist and to run", handBackToMissingGroup},
 	{"every member of a Java batch is handled", javaBatch},
 	{"tag and SQL92 filters select messages", filters},
 	{"the largest bodies arrive whole", largestBodies},
@@ -37,6 +37,7 @@ var onEveryRelease = []behaviour{
 	{"a group that began at the end of an empty topic misses nothing", fromLastOfEmptyTopic},
 	{"a reset past a backlog ends its deliveries", resetPastBacklog},
 	{"a reset to the start delivers again", resetToStart},
+	{"mqadmin shows the consumer and resets its offsets", mqadminWorks},
 	{"a group whose members read another topic too is not joined", groupOfTwoTopics},
 	{"the admin creates and lists", adminCreatesAndLists},
 }
@@ -145,11 +146,9 @@ func handBackToMissingGroup(t *testing.T, b broker) {
 	require.NoError(t, err)
 	require.False(t, exists)
 
-	// This is the topic that a gRPC consumer's failures create.
-	require.NoError(t, b.Admin.CreateTopic(t.Context(), "%RETRY%"+group+"_orders", 1))
-	err = b.handBack(t, group, brokertest.Order("orders"))
-	require.ErrorIs(t, err, rocketmq.ErrCannotHandBack)
-	require.ErrorContains(t, err, "gRPC")
+	require.NoError(t, b.Admin.CreateGroup(t.Context(), group))
+	require.ErrorIs(t, b.handBack(t, group, brokertest.Order("orders")), rocketmq.ErrGroupOffline)
+	b.AwaitLag(t, rocketmq.Subscription{Group: group, Topic: rocketmq.RetryTopic(group)}, 0)
 }
 
 func handBackToBroadcast(t *testing.T, b broker) {

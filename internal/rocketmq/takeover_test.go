@@ -46,12 +46,13 @@ func TestOtherTopicsRetriesWaitForTheirConsumer(t *testing.T) {
 	t.Parallel()
 	b := sharedBroker(t)
 	orders, refunds := b.Subscription(t, 2), b.Subscription(t, 2)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), orders.Group))
+	leave := b.Attend(t, orders.Group)
 	ours, theirs := brokertest.Numbered(orders.Topic, 10), brokertest.Numbered(refunds.Topic, 10)
 	for i := range ours {
 		require.NoError(t, b.handBack(t, orders.Group, theirs[i]))
 		require.NoError(t, b.handBack(t, orders.Group, ours[i]))
 	}
+	leave()
 	in := b.collect(t, orders)
 	in.awaitEach(t, ours)
 	require.ElementsMatch(t, ids(ours), ids(in.all()))
@@ -82,7 +83,7 @@ func TestTwoRoutesInOneGroupEachGetTheirOwnRetries(t *testing.T) {
 	b := sharedBroker(t)
 	orders, refunds := b.Subscription(t, 1), b.Subscription(t, 1)
 	refunds.Group = orders.Group
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), orders.Group))
+	b.Attend(t, orders.Group)
 	forOrders, forRefunds := brokertest.Numbered(orders.Topic, 3), brokertest.Numbered(refunds.Topic, 3)
 	for i := range forOrders {
 		require.NoError(t, b.handBack(t, orders.Group, forOrders[i]))

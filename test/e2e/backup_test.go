@@ -15,6 +15,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 	"github.com/reprise-mq/reprise/test/e2e"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
 	"github.com/reprise-mq/reprise/test/kit/faultproxy"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
@@ -80,7 +81,7 @@ func restore(t *testing.T, d *e2e.Deployment, dump string) database {
 // fillEveryState leaves no process running.
 func fillEveryState(t *testing.T, d *e2e.Deployment, f *function) {
 	db, group := openDatabase(t, d), newTopic(t, stacktest.Shared(t))
-	require.NoError(t, group.admin.CreateGroup(t.Context(), group.name))
+	brokertest.Shared(t).Attend(t, group.name)
 	d.Configure(dumpConfig(f) + fmt.Sprintf("  legacy: {target: {consumer_group: %s}, retry: {max_retries: 0}}\n", group.name))
 	f.setAnswer(func(body string) (int, string) {
 		switch body {

@@ -13,7 +13,6 @@ import (
 	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
-	"github.com/reprise-mq/reprise/internal/rocketmq/remoting"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
@@ -113,7 +112,7 @@ func brokerRetriesCount(t *testing.T, b brokertest.Broker) {
 // bounce needs queues that are locked by a consumer whom the broker cannot ask, as after an orderly one's crash.
 func bounce(t *testing.T, b brokertest.Broker) {
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	b.Attend(t, sub.Group)
 	b.LockQueue(t, sub)
 	sender := brokertest.Connect(t, "5", b.Cluster).Sender
 
@@ -186,11 +185,12 @@ func earlyReturn(t *testing.T, b brokertest.Broker) {
 
 func lateReturn(t *testing.T, b brokertest.Broker) {
 	sub := b.Subscription(t, 1)
-	require.NoError(t, b.Admin.CreateGroup(t.Context(), sub.Group))
+	leave := b.Attend(t, sub.Group)
 	d := startDrain(t, b, only(sub.Group), route.Spec{Policy: retries(1), Dedupe: route.Dedupe{Key: "keys"}}, target.NewGroup(b.Sender, sub.Group))
 	order := brokertest.Order("")
 	deadLetter(t, b, sub.Group, order)
 	d.await("1 failed, 2 handed_back", attemptLog)
+	leave()
 	d.Expire(store.Retention{Dedupe: time.Hour})
 	require.Equal(t, 1, d.records(), "a hand-back stays until a person closes it")
 	_, err := d.Store.Discard(t.Context(), store.Filter{State: view.StateHandedBack}, store.Change{Actor: "oncall"})
@@ -246,13 +246,7 @@ func backlog(t *testing.T, b brokertest.Broker) {
 	d.await(repeated("1 failed, 2 succeeded", 40), attemptLog)
 	d.stop()
 
-	const commitOffset = 15
-	wire := remoting.NewClient(remoting.Options{AccessKey: b.Cluster.AccessKey, SecretKey: b.Cluster.SecretKey,
-		TLS: b.Cluster.TLS})
-	defer wire.Close()
-	_, err = wire.Call(t.Context(), brokers[0].Addr, remoting.Command{Code: commitOffset,
-		Fields: remoting.Fields{"consumerGroup": dlq.Group, "topic": dlq.Topic, "queueId": "0", "commitOffset": "0"}})
-	require.NoError(t, err)
+	b.Commit(t, dlq, 0)
 	b.AwaitLag(t, dlq, 40)
 	d.Go(d.run)
 	b.AwaitLag(t, dlq, 0)

@@ -1,7 +1,11 @@
 package javatest
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
+	"io"
+	"os/exec"
 	"slices"
 	"sync"
 	"testing"
@@ -102,4 +106,27 @@ func (c *Consumer) Stop() {
 	require.NoError(c.t, c.process.input.Close())
 	<-c.process.exited
 	require.NoError(c.t, c.process.err)
+}
+
+// ConsumerCommand prepares a consumer that runs until it is killed, for a program that is no test. jars is RocketMQ's
+// classpath, and home a directory for the client's files. ReadDeliveries reads what it prints.
+func (c Client) ConsumerCommand(ctx context.Context, jars, home string, config ConsumerConfig) (*exec.Cmd, error) {
+	classes, err := compile(ctx, jars)
+	if err != nil {
+		return nil, err
+	}
+	consume, err := json.Marshal(c.addressed(job{Consumer: &config}))
+	if err != nil {
+		return nil, err
+	}
+	return exec.CommandContext(ctx, "java", append(jvmFlags(home), "-cp", classes, "Fixture", string(consume))...), nil
+}
+
+// ReadDeliveries visits each delivery in a consumer's output, until that ends.
+func ReadDeliveries(output io.Reader, visit func(rocketmq.Message)) error {
+	return readReports(output, func(r report) {
+		if r.Delivery != nil {
+			visit(*r.Delivery)
+		}
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -81,13 +82,10 @@ type process struct {
 // start runs the fixture until it exits or the test ends.
 func (c Client) start(t testing.TB, j job, flags []string, onReport func(report)) *process {
 	t.Helper()
-	j.NameServer = strings.Join(c.Cluster.NameServers, ";")
-	j.AccessKey, j.SecretKey = c.Cluster.AccessKey, c.Cluster.SecretKey
 	ctx, kill := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, "java", append(flags,
-		"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8",
-		"-Duser.home="+t.TempDir(), "-Drocketmq.client.rebalance.waitInterval=500",
-		"-cp", classpath(t, c.Version), "Fixture")...)
+	classes, err := compile(t.Context(), stacktest.Classpath(t, c.Version))
+	require.NoError(t, err)
+	cmd := exec.CommandContext(ctx, "java", slices.Concat(flags, jvmFlags(t.TempDir()), []string{"-cp", classes, "Fixture"})...)
 	p := &process{exited: make(chan struct{})}
 	t.Cleanup(kill)
 	var stderr bytes.Buffer
@@ -111,8 +109,20 @@ func (c Client) start(t testing.TB, j job, flags []string, onReport func(report)
 		kill()
 		<-p.exited
 	})
-	require.NoError(t, json.NewEncoder(p.input).Encode(j))
+	require.NoError(t, json.NewEncoder(p.input).Encode(c.addressed(j)))
 	return p
+}
+
+func (c Client) addressed(j job) job {
+	j.NameServer = strings.Join(c.Cluster.NameServers, ";")
+	j.AccessKey, j.SecretKey = c.Cluster.AccessKey, c.Cluster.SecretKey
+	return j
+}
+
+// jvmFlags make a JVM start quickly, and keep the client's files in home.
+func jvmFlags(home string) []string {
+	return []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8",
+		"-Duser.home=" + home, "-Drocketmq.client.rebalance.waitInterval=500"}
 }
 
 func readReports(output io.Reader, onReport func(report)) error {
@@ -132,28 +142,37 @@ func readReports(output io.Reader, onReport func(report)) error {
 
 var compiling sync.Mutex
 
-// classpath compiles the fixture once per source and release, into the user's cache directory.
-func classpath(t testing.TB, version string) string {
-	t.Helper()
+// compile builds the fixture once for each source and release, in the user's cache directory, and returns its classpath.
+func compile(ctx context.Context, jars string) (string, error) {
 	compiling.Lock()
 	defer compiling.Unlock()
-	jars := stacktest.Classpath(t, version)
 	cache, err := os.UserCacheDir()
-	require.NoError(t, err)
+	if err != nil {
+		return "", err
+	}
 	cache = filepath.Join(cache, "reprise")
 	classes := filepath.Join(cache, fmt.Sprintf("javatest-%.8x", sha256.Sum256(append([]byte(jars), source...))))
-
-	if _, err := os.Stat(classes); err != nil {
-		require.NoError(t, os.MkdirAll(cache, 0o755))
-		draft, err := os.MkdirTemp(cache, "javatest-draft-")
-		require.NoError(t, err)
-		defer func() { _ = os.RemoveAll(draft) }()
-		file := filepath.Join(draft, "Fixture.java")
-		require.NoError(t, os.WriteFile(file, source, 0o644))
-		output, err := exec.CommandContext(t.Context(), "javac", "-proc:none", "-cp", jars, file).CombinedOutput()
-		require.NoError(t, err, "javac, from a JDK, must be on PATH: %s", output)
-		_ = os.Rename(draft, classes) // fails if another test process got there first
-		require.DirExists(t, classes)
+	classpath := classes + string(os.PathListSeparator) + jars
+	if _, err := os.Stat(classes); err == nil {
+		return classpath, nil
 	}
-	return classes + string(os.PathListSeparator) + jars
+
+	if err := os.MkdirAll(cache, 0o755); err != nil {
+		return "", err
+	}
+	draft, err := os.MkdirTemp(cache, "javatest-draft-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(draft) }()
+	file := filepath.Join(draft, "Fixture.java")
+	if err := os.WriteFile(file, source, 0o644); err != nil {
+		return "", err
+	}
+	if output, err := exec.CommandContext(ctx, "javac", "-proc:none", "-cp", jars, file).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("javac, from a JDK, must be on PATH: %w\n%s", err, output)
+	}
+	_ = os.Rename(draft, classes) // fails if another process got there first
+	_, err = os.Stat(classes)
+	return classpath, err
 }
