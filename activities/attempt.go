@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -19,6 +20,8 @@ const (
 	holdRecheck = time.Hour
 	// troublePause keeps a workflow from spinning while attempts cannot be made.
 	troublePause = time.Second
+	// followingTime is how long one activity goes on with the successors of its messages.
+	followingTime = 30 * time.Second
 )
 
 // attempt tries each of the cohort's due members once, and returns what is left.
@@ -39,13 +42,7 @@ func (a *Retry) attempt(ctx context.Context, in workflows.AttemptInput) (workflo
 		return workflows.Status{}, fmt.Errorf("this worker has no route %q: add it to the configuration, "+
 			"or park its messages with `reprise retries park`", in.Cohort.Route)
 	}
-	tooOld, due, timeLeft, err := a.byAge(ctx, due)
-	if err != nil {
-		return workflows.Status{}, err
-	}
-	p := &pass{Retry: a, route: r, cohort: in.Cohort.ID, shared: in.Cohort.Record == 0}
-	err = errors.Join(p.feed(ctx, tooOld, toPark), p.deliver(ctx, due))
-	p.await(ctx)
+	p, err := a.passes(ctx, r, in.Cohort, due)
 	if err != nil {
 		return workflows.Status{}, err
 	}
@@ -54,12 +51,35 @@ func (a *Retry) attempt(ctx context.Context, in workflows.AttemptInput) (workflo
 	switch hold := r.Hold(); {
 	case err != nil || status.Waiting == 0 || status.Wait > 0:
 	case hold != "":
-		status.Hold, status.Wait, status.DueAt = hold, timeLeft, time.Time{}
+		status.Hold, status.Wait, status.DueAt = hold, p.timeLeft, time.Time{}
 		err = a.store.Hold(ctx, in.Cohort.ID)
 	case p.putOff.Load():
 		status.Wait = troublePause
 	}
 	return status, err
+}
+
+// passes makes a pass over the due members, and returns the last. The successors of ordered messages join
+// their cohort, and get further passes at once, since going through Temporal for each would take far longer.
+func (a *Retry) passes(ctx context.Context, r *delivery.Route, cohort workflows.Cohort, due []store.Due) (*pass, error) {
+	for end := time.Now().Add(followingTime); ; {
+		tooOld, rest, timeLeft, err := a.byAge(ctx, due)
+		if err != nil {
+			return nil, err
+		}
+		p := &pass{Retry: a, route: r, cohort: cohort.ID, shared: cohort.Record == 0, timeLeft: timeLeft}
+		err = errors.Join(p.feed(ctx, tooOld, toPark), p.deliver(ctx, rest))
+		p.await(ctx)
+
+		wentWell := err == nil && len(p.batches) > 0 && !p.putOff.Load() && r.Hold() == ""
+		mayFollow := p.shared && slices.ContainsFunc(due, func(d store.Due) bool { return d.Ordered })
+		if !wentWell || !mayFollow || time.Now().After(end) || activity.GetInfo(ctx).IsLocalActivity {
+			return p, err
+		}
+		if due, err = a.store.DueMembers(ctx, cohort.ID, time.Time{}); err != nil || len(due) == 0 {
+			return p, err
+		}
+	}
 }
 
 // byAge parts the members that have passed their policy's maximum age from

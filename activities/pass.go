@@ -24,6 +24,8 @@ type pass struct {
 	// shared is true unless the workflow has only ever had one message.
 	shared bool
 
+	// timeLeft is how long a hold may last before a member is too old.
+	timeLeft time.Duration
 	// batches has a channel for each claim, which is closed when the claim has ended.
 	batches []<-chan struct{}
 	// putOff is set if a claimed message was given back without an outcome.

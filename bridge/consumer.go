@@ -23,6 +23,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
+	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/worker"
 )
 
@@ -43,8 +44,8 @@ type Callback = func(context.Context, ...*primitive.MessageExt) (consumer.Consum
 // Each message passes the dedupe guard and then gets a call of its own, also when the client
 // hands over a batch. The call has failed if it panics, returns an error, or returns any result
 // but success. Reprise then stores the message with that error, acknowledges it, and retries it
-// by calling callback again, in this or another instance, while w runs. So a failed message
-// falls out of order, even for an orderly consumer.
+// by calling callback again, in this or another instance, while w runs. For an orderly consumer,
+// the messages after it in its queue, or with its order key if it has one, are stored and follow it.
 //
 // callback can return reprise.Permanent and reprise.RetryAfter as its error, or set
 // DelayLevelWhenNextConsume. Unless r sets one, its timeout is the client's 15 minutes.
@@ -126,7 +127,7 @@ func (w *wrapper) deliverAll(ctx context.Context, batch []*primitive.MessageExt,
 	)
 	for _, ext := range batch {
 		running.Go(func() {
-			if !w.persist(ctx, ext) {
+			if !w.persist(ctx, ext, orderly) {
 				stopped.Store(true)
 			}
 		})
@@ -141,25 +142,17 @@ func (w *wrapper) deliverAll(ctx context.Context, batch []*primitive.MessageExt,
 }
 
 // persist reports whether the message became safe to acknowledge before ctx ended.
-func (w *wrapper) persist(ctx context.Context, ext *primitive.MessageExt) bool {
-	m := rocketmq.FromClient(ext)
+func (w *wrapper) persist(ctx context.Context, ext *primitive.MessageExt, orderly bool) bool {
+	queue := route.Queue{Orderly: orderly}
+	if q := ext.Queue; q != nil {
+		queue.Name = rocketmq.QueueName(q.Topic, q.BrokerName, q.QueueId)
+	}
+	arrivals := []intake.Arrival{source.ArrivalOf(rocketmq.FromClient(ext), queue)}
 	return periodic.Backoff{First: 50 * time.Millisecond, Longest: holdInterval}.Retry(ctx, func() error {
-		err := w.deliver(withOriginal(ctx, ext), m)
+		err := w.engine.Intake.Deliver(withOriginal(ctx, ext), w.route, arrivals)
 		if err != nil && ctx.Err() == nil {
 			w.warnings.Do(func() { slog.Warn("consumer is waiting for Postgres", "route", w.route.Name, "error", err) })
 		}
 		return err
 	}) == nil
-}
-
-func (w *wrapper) deliver(ctx context.Context, m rocketmq.Message) error {
-	in := w.engine.Intake
-	if m.Damage != "" {
-		return source.Deliver(ctx, in, w.route, []rocketmq.Message{m})
-	}
-	arrival := intake.Arrival{Message: source.Plain(m), Deliveries: m.Deliveries}
-	if m.MayShareID {
-		arrival.Member = m.Origin
-	}
-	return in.Deliver(ctx, w.route, []intake.Arrival{arrival})
 }

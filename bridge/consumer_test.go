@@ -229,3 +229,28 @@ func TestWrappedCallbackHoldsItsMessagesWhileItCannotStoreThem(t *testing.T) {
 	call()
 	require.Len(t, a.calls(), 2)
 }
+
+func TestAnOrderlyConsumerKeepsItsQueuesOrderThroughARetry(t *testing.T) {
+	t.Parallel()
+	b, e := brokertest.Shared(t), enginetest.New(t)
+	sub := b.Subscription(t, 1)
+	want := []string{"message 0"}
+	for _, m := range brokertest.Numbered(sub.Topic, 20) {
+		b.Publish(t, m)
+		want = append(want, string(m.Body))
+	}
+	a := &app{answer: func(ctx context.Context, ext *primitive.MessageExt) (consumer.ConsumeResult, error) {
+		if string(ext.Body) == want[0] {
+			return failOnce(ctx, ext)
+		}
+		return succeed(ctx, ext)
+	}}
+	wrapped, _ := wrap(t, e, a)
+	subscribe(t, b, sub, wrapped, consumer.WithConsumerOrder(true))
+	require.Eventually(t, func() bool { return len(a.calls()) >= len(want) }, enginetest.Patience, tick)
+	var got []string
+	for _, m := range a.calls() {
+		got = append(got, string(m.Body))
+	}
+	require.Equal(t, want, got)
+}

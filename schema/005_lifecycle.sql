@@ -67,7 +67,7 @@ create table reprise.ledger (
     -- The body is still as the broker had it, because it could not be decompressed.
     undecodable     boolean not null,
     state           text not null constraint ledger_state
-        check (state in ('waiting', 'done', 'parked', 'redriving', 'resolved', 'handed_back', 'discarded')),
+        check (state in ('waiting', 'blocked', 'done', 'parked', 'redriving', 'resolved', 'handed_back', 'discarded')),
     route           text not null,
     -- Copied from the message, for the indexes below.
     topic           text not null,
@@ -82,9 +82,8 @@ create table reprise.ledger (
     error           text,
     -- Why it was discarded, or why its hand-back cannot be confirmed.
     note            text not null,
-    -- Messages that must keep an order share a key, and go by position. Null for all others.
-    order_key       uuid,
-    order_position  bigint
+    -- Messages of a route that must keep an order share a key. Null for all others.
+    order_key       text
 ) with (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.05, autovacuum_analyze_scale_factor = 0.05);
 
 create index ledger_members on reprise.ledger (cohort) where cohort is not null;
@@ -104,10 +103,6 @@ create index ledger_parked_by_tag
     on reprise.ledger (hashtext(tag), route collate "C", coalesce(parked_at, round_at), (id + 0))
     where state = 'parked' and tag <> '';
 create index ledger_finished on reprise.ledger (state, changed_at) where state in ('done', 'resolved', 'discarded');
--- A key's first entry here is the message that the others are behind.
-create index ledger_ordered on reprise.ledger (order_key, order_position)
-    where order_key is not null and state not in ('done', 'resolved', 'discarded');
-
 -- Attempts that had one outcome and were recorded together share a row. So that a message's rows
 -- can be found without an index entry for each message, a row stays within a block of 256 IDs.
 -- A hand-back has a row to itself, because its outcome changes if the message returns.

@@ -37,6 +37,13 @@ type Route struct {
 	DedupeKey string
 	// ConflictIsDuplicate drops, rather than parks, a message with a known DedupeKey and another body.
 	ConflictIsDuplicate bool
+	// OrderKey says which messages are delivered one after another, also through retries: "keys", "property:NAME",
+	// "json:PATH", "queue" or "none". If it is empty, a message is ordered by its sharding key or message group
+	// or else, if it is for an orderly consumer, by its queue.
+	OrderKey string
+	// ContinueOnPark lets the messages that are behind a parked one pass it.
+	ContinueOnPark bool
+
 	// UnsafeToRepeat parks a message, rather than trying it again, after a timeout or a crash in mid-delivery.
 	UnsafeToRepeat bool
 
@@ -72,6 +79,7 @@ func (r Route) spec(target string) route.Spec {
 	spec := route.Spec{
 		Name: r.Name, Hosted: true, Source: "a Go program, or HTTP intake", Target: target, Policy: r.Policy,
 		Dedupe:         route.Dedupe{Key: r.DedupeKey, ConflictIsDuplicate: r.ConflictIsDuplicate},
+		Order:          route.Order{Key: r.OrderKey, PassParked: r.ContinueOnPark},
 		UnsafeToRepeat: r.UnsafeToRepeat, Timeout: r.Timeout, Concurrency: r.Concurrency, Rate: r.Rate,
 	}
 	for _, rule := range r.Rules {

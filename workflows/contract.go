@@ -79,6 +79,8 @@ type RetryInput struct {
 type Status struct {
 	Waiting int `json:"waiting"`
 	Parked  int `json:"parked"`
+	// Blocks counts the messages that wait behind these, because they share an order key.
+	Blocks int `json:"blocks,omitempty"`
 	// Retry is which retry comes next; 0 is a first delivery or a redrive.
 	Retry int `json:"retry,omitempty"`
 	// Wait is how long it is until DueAt, when the next attempt is due by the database's clock.

@@ -114,6 +114,10 @@ func (r *retry) currentDetails() string {
 	if r.Cohort.Record == 0 {
 		headline += fmt.Sprintf(" %d waiting, %d parked.", s.Waiting, s.Parked)
 	}
+	if s.Blocks > 0 {
+		headline += fmt.Sprintf(" **Blocking** at least %d later messages that must keep their order; "+
+			"a success or a discard releases them. See `reprise retries blocked`.", s.Blocks)
+	}
 	return headline + "\n\nLast failure: " + code(s.Cause)
 }
 
@@ -149,6 +153,10 @@ func (r *retry) result() RetryResult {
 		result.Summary = "The message was discarded."
 	case "moved":
 		result.Summary = "The message was redriven, and continues in another workflow."
+		if r.Status.Fate == "blocked" {
+			result.Summary = fmt.Sprintf("The message was redriven, and waits for an earlier one with its order key. "+
+				"`reprise retries show %d` names that one.", r.Cohort.Record)
+		}
 	case "parked":
 		result.Summary = fmt.Sprintf("%d parked in the DLQ. Use `reprise dlq redrive` from here on.", r.Status.Parked)
 	default:

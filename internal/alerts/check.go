@@ -56,6 +56,7 @@ func judge(config Config, survey store.Survey, causeText func(store.CauseCount) 
 		c.backlog(r)
 		c.surge(r)
 		c.expired(r)
+		c.blocked(r)
 		if len(newCauses[r.Name]) > 0 && c.now.Sub(lastCauseAlert[r.Name]) >= checksPerCauseAlert*config.Interval {
 			if err := c.newCauses(r.Name, newCauses[r.Name]); err != nil {
 				return store.Findings{}, err
@@ -117,6 +118,15 @@ func (c *check) expired(r store.RouteHealth) {
 	if r.Expired > 0 && c.isNews(key) {
 		c.raise(key, r.Expired, fmt.Sprintf("Route %s has parked %d hand-backs again, because the broker no longer has them "+
 			"and their group had not read them. Start the group's consumers, and redrive them", r.Name, r.Expired))
+	}
+}
+
+// blocked names no key, because a key can come from a message's body.
+func (c *check) blocked(r store.RouteHealth) {
+	key := store.ConditionKey{Kind: view.AlertBlocked, Route: r.Name}
+	if !c.config.Blocked.Disabled && r.Stuck > 0 && c.isNews(key) {
+		c.raise(key, r.Stuck, fmt.Sprintf("Route %s has %d messages blocked behind the dead letters of %d order keys. "+
+			"They go on once those are redriven or discarded", r.Name, r.Stuck, r.StuckKeys))
 	}
 }
 

@@ -26,6 +26,7 @@ type Config struct {
 	NewCause Switch `yaml:"new_cause"`
 	Breaker  Switch `yaml:"breaker"`
 	Failing  Switch `yaml:"failing"`
+	Blocked  Switch `yaml:"blocked"`
 	// Troubles covers what keeps Reprise itself from working: its servers, its workers and its sources.
 	Troubles Switch `yaml:"troubles"`
 	// Surge fires when a route parks Count messages within Window: by default 100 in 5 minutes.

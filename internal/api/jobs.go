@@ -26,7 +26,7 @@ type jobsInput struct {
 
 type jobResultsInput struct {
 	JobPath
-	Result string `query:"result" enum:"pending,running,confirming,resolved,handed_back,failed,skipped"`
+	Result string `query:"result" enum:"pending,running,blocked,confirming,resolved,handed_back,failed,skipped"`
 	view.Page
 }
 

@@ -85,6 +85,7 @@ func New(options Options) (*Server, error) {
 	s.registerErrorReports()
 	s.registerRoutes()
 	s.registerFind()
+	s.registerOrder()
 	s.registerMessages()
 	s.registerRepair()
 	s.registerTransfer()

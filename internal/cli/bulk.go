@@ -61,6 +61,8 @@ type bulkChange struct {
 	count            func(*client.Client, context.Context, view.Filter) (int64, error)
 	preview          func(context.Context, *client.Client, view.Filter) error
 	apply            func(*client.Client, context.Context, wire.BulkRequest) (view.BulkResult, error)
+	// noteEffects, if set, says what the change does to other messages, and reports whether it does anything.
+	noteEffects func(context.Context, *client.Client, view.Filter) (bool, error)
 }
 
 func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
@@ -75,11 +77,9 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 			return err
 		}
 		request := wire.BulkRequest{Filter: filter, All: s.all, Reason: s.why}
-		if !s.yes {
-			var err error
-			if request.AsOf, err = a.review(ctx, c, s, change, filter); err != nil {
-				return err
-			}
+		var err error
+		if request.AsOf, err = a.review(ctx, c, s, change, filter); err != nil {
+			return err
 		}
 		result, err := spin(a, "Working", func() (view.BulkResult, error) {
 			return change.apply(c, ctx, request)
@@ -107,13 +107,20 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 
 // review shows the matches and asks. It returns the service's time when they were
 // counted, so that the change can leave out what arrives while the person is reading.
-func (a *app) review(ctx context.Context, c *client.Client, s *selection, change bulkChange, filter view.Filter) (time.Time, error) {
+func (a *app) review(ctx context.Context, c *client.Client, s *selection, change bulkChange, filter view.Filter) (_ time.Time, err error) {
+	affectsOthers := false
+	if change.noteEffects != nil {
+		affectsOthers, err = change.noteEffects(ctx, c, filter)
+	}
+	if err != nil || s.yes {
+		return time.Time{}, err
+	}
 	overview, err := c.Overview(ctx)
 	if err != nil {
 		return time.Time{}, err
 	}
 	count, err := change.count(c, ctx, filter)
-	if err != nil || count == 0 || s.agreed(filter, count) {
+	if err != nil || count == 0 || s.agreed(filter, count) && !affectsOthers {
 		return overview.Now, err
 	}
 	if err := change.preview(ctx, c, filter); err != nil {

@@ -30,6 +30,9 @@ var deadLetterListing = listing[view.DeadLetter]{
 		if d.Unconfirmed {
 			why = "unconfirmed: " + d.Note
 		}
+		if d.Blocks > 0 {
+			why = fmt.Sprintf("(blocks %d) %s", d.Blocks, why)
+		}
 		return []string{decimal(d.ID), d.Route, d.MessageID, d.State, timestamp(d.ParkedAt), decimal(d.Attempts), why}
 	},
 	none: "No dead letters match.",
@@ -146,6 +149,7 @@ func (a *app) dlqDiscard() *cobra.Command {
 	cmd := a.bulk(&s, bulkChange{
 		verb: "Discard", done: "Discarded", noun: "parked message",
 		count: (*client.Client).CountDeadLetters, list: listDeadLetters, preview: a.previewDeadLetters, apply: (*client.Client).Discard,
+		noteEffects: a.noteReleases,
 	})
 	cmd.Use = "discard [ID...]"
 	cmd.Short = "Give up on dead letters; restore undoes it until they are purged"

@@ -107,7 +107,8 @@ func (a *app) jobsResults() *cobra.Command {
 			return jobResultListing.print(a, c.JobResults(ctx, id, result, limit))
 		})
 	choiceFlag(cmd, &result, "result", "only messages with this result",
-		view.ResultPending, view.ResultRunning, view.ResultConfirming, view.ResultResolved, view.ResultHandedBack,
+		view.ResultPending, view.ResultRunning, view.ResultBlocked, view.ResultConfirming, view.ResultResolved,
+		view.ResultHandedBack,
 		view.ResultFailed, view.ResultSkipped)
 	limitFlag(cmd, &limit)
 	return cmd
@@ -186,6 +187,7 @@ func describeCounts(n view.JobCounts) string {
 	add(n.HandedBack, "handed back unconfirmed")
 	add(n.Failed, "failed")
 	add(n.Skipped, "skipped")
+	add(n.Blocked, "blocked")
 	add(n.Confirming, "awaiting confirmation")
 	add(n.Running, "running")
 	add(n.Pending, "not tried")

@@ -13,12 +13,15 @@ import (
 func (a *app) retries() *cobra.Command {
 	return group("retries", "See and steer the messages that are waiting for a retry", `  reprise retries list --route orders --limit 20
   reprise retries now --route orders`,
-		a.retriesList(), a.retriesCount(), a.retriesShow(), a.retriesNow(), a.retriesPark())
+		a.retriesList(), a.retriesCount(), a.retriesShow(), a.retriesBlocked(), a.retriesNow(), a.retriesPark())
 }
 
 var retryListing = listing[view.Retry]{
 	headers: []string{"ID", "ROUTE", "MESSAGE ID", "NEXT", "DUE", "ERROR"},
 	cells: func(r view.Retry) []string {
+		if r.State == view.StateBlocked {
+			return []string{decimal(r.ID), r.Route, r.MessageID, "blocked", "after " + decimal(r.Behind), r.Error}
+		}
 		return []string{decimal(r.ID), r.Route, r.MessageID, nextAttempt(r.Waiting), due(r.Waiting), r.Error}
 	},
 	none: "No waiting messages match.",

@@ -41,10 +41,10 @@ func (a *app) routes() *cobra.Command {
 }
 
 var routeListing = listing[view.Route]{
-	headers: []string{"ROUTE", "STATE", "WAITING", "PARKED", "OLDEST PARKED", "UNREAD", "SOURCE -> TARGET"},
+	headers: []string{"ROUTE", "STATE", "WAITING", "BLOCKED", "PARKED", "OLDEST PARKED", "UNREAD", "SOURCE -> TARGET"},
 	cells: func(r view.Route) []string {
-		return []string{r.Name, routeState(r), decimal(r.Backlog), decimal(r.Parked), timestamp(r.OldestParked),
-			unread(r.SourceHealth), r.Source + " -> " + r.Target}
+		return []string{r.Name, routeState(r), decimal(r.Backlog), decimal(r.Blocked), decimal(r.Parked),
+			timestamp(r.OldestParked), unread(r.SourceHealth), r.Source + " -> " + r.Target}
 	},
 	none: "No routes yet. They come from reprise.yaml, or from Go programs that host handlers.",
 }

@@ -161,6 +161,13 @@ func describe(m view.Message) string {
 	if !m.DueAt.IsZero() {
 		s.field("Next", nextAttempt(m.Waiting)+", "+due(m.Waiting))
 	}
+	s.field("Order key", m.OrderKey)
+	if m.Behind != 0 {
+		s.field("Behind", "message "+decimal(m.Behind))
+	}
+	if m.Blocks != 0 {
+		s.field("Blocks", counted(m.Blocks, "message"))
+	}
 	s.field("Waiting", m.Awaits)
 	if m.Unconfirmed {
 		s.field("Unconfirmed", m.Note)

@@ -81,6 +81,9 @@ func (a *app) follow(ctx context.Context, c *client.Client, job view.Job, wait b
 		return fmt.Errorf("job %d has not been started: reprise jobs start %[1]d --wait", id)
 	case job.Counts.Failed > 0:
 		return fmt.Errorf("%s failed again: `reprise jobs results %d --result failed` says why, and a new redrive tries again", counted(job.Counts.Failed, "message"), id)
+	case job.Counts.Blocked > 0:
+		return fmt.Errorf("%s blocked, to follow an earlier message that was not in the job: `reprise retries blocked` names it",
+			counted(job.Counts.Blocked, "message"))
 	case job.Counts.HandedBack > 0:
 		return fmt.Errorf("%s handed back, but unconfirmed: `reprise jobs results %d --result handed_back` says why. "+
 			"Check the consumer's own record, and then discard or restore them", counted(job.Counts.HandedBack, "message"), id)
@@ -98,7 +101,7 @@ func (a *app) awaitJob(ctx context.Context, c *client.Client, job view.Job) (vie
 		}
 		bar.Describe(fmt.Sprintf("Job %d %s, %d failed", job.ID, inert(job.State), job.Counts.Failed) +
 			strings.TrimSuffix(": "+inert(job.Detail), ": "))
-		_ = bar.Set64(job.Counts.Total - job.Counts.Pending - job.Counts.Running - job.Counts.Confirming)
+		_ = bar.Set64(job.Counts.Total - job.Counts.Pending - job.Counts.Running - job.Counts.Blocked - job.Counts.Confirming)
 		if !isTerminal(a.errOut) && time.Since(lastNote) >= noteEvery {
 			lastNote = time.Now()
 			a.note("%s", inert(fmt.Sprintf("Job %d %s: %s. %s", job.ID, job.State, describeCounts(job.Counts), job.Detail)))

@@ -35,6 +35,7 @@ type routeSection struct {
 	Target         targetSection  `yaml:"target"`
 	Retry          retrySection   `yaml:"retry"`
 	Dedupe         dedupeSection  `yaml:"dedupe"`
+	Order          orderSection   `yaml:"order"`
 	Concurrency    int            `yaml:"concurrency" range:"positive"`
 	Rate           float64        `yaml:"rate"`
 	UnsafeToRepeat bool           `yaml:"unsafe_to_repeat"`
@@ -48,6 +49,11 @@ type routeSection struct {
 type dedupeSection struct {
 	Key        string `yaml:"key"`
 	OnConflict string `yaml:"on_conflict"`
+}
+
+type orderSection struct {
+	Key    string `yaml:"key"`
+	OnPark string `yaml:"on_park"`
 }
 
 type cohortSection struct {
@@ -84,6 +90,7 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 	set(at.key("cohort"), func(spec *route.Spec) { spec.Cohort = route.Cohort(s.Cohort) })
 	set(at.key("breaker"), func(spec *route.Spec) { spec.Breaker = route.Breaker(s.Breaker) })
 	set(at.key("dedupe").key("key"), func(spec *route.Spec) { spec.Dedupe = s.Dedupe.build(at.key("dedupe")) })
+	set(at.key("order").key("key"), func(spec *route.Spec) { spec.Order = s.Order.build(at.key("order")) })
 	if http := s.Target.HTTP; http != nil {
 		r.Spec.Adaptive = true
 		set(at.key("target").key("http").key("timeout"), func(spec *route.Spec) { spec.Timeout = http.Timeout })
@@ -91,6 +98,9 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 	r.Spec.Policy, r.Spec.Rules = s.Retry.build(at.key("retry"))
 	s.Source.build(at.key("source"), &r)
 	s.Target.build(at.key("target"), &r)
+	if s.Order.Key == route.ByQueue && s.Source == nil {
+		at.key("order").key("key").failf("failures that are posted over HTTP have no queue: order them by keys, property:NAME or json:PATH")
+	}
 	if len(s.AutoRedrive) > maxRules {
 		at.key("auto_redrive").failf("a route can have %d rules, not %d", maxRules, len(s.AutoRedrive))
 		return r
@@ -112,4 +122,9 @@ func (s dedupeSection) build(at place) route.Dedupe {
 		at.key("on_conflict").failf("only messages with a business key can conflict: set key too, or remove this")
 	}
 	return route.Dedupe{Key: s.Key, ConflictIsDuplicate: s.OnConflict == "duplicate"}
+}
+
+func (s orderSection) build(at place) route.Order {
+	at.key("on_park").oneOf(cmp.Or(s.OnPark, "block"), "block", "continue")
+	return route.Order{Key: s.Key, PassParked: s.OnPark == "continue"}
 }

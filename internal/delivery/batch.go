@@ -135,7 +135,11 @@ func (b *running) record(index int, c *store.Claimed, result route.Result, after
 		result.Cause = b.Hold()
 	}
 	outcome, outcomes := Conclude(c, result), b.pipeline.retryOutcomes
-	if !c.Stored() || isSuspect(c) {
+	inLine := c.Entry.OrderKey != "" || b.Concurrency == 1 && !c.Stored()
+	switch {
+	case inLine:
+		outcomes = b.pipeline.orderedOutcomes
+	case !c.Stored() || isSuspect(c):
 		outcomes = b.pipeline.promptOutcomes
 	}
 	outcomes.Submit(func(held []bool, err error) {
@@ -148,8 +152,9 @@ func (b *running) record(index int, c *store.Claimed, result route.Result, after
 			b.pipeline.metrics.Accepted.WithLabelValues(b.Name).Inc()
 			b.pipeline.stored()
 		}
-		// A message that succeeded needs nothing more from whoever claimed it, even if the claim was lost.
-		b.end(index, c, applied || err == nil && result.Finished(), afterwards)
+		// A message that succeeded needs nothing more from whoever claimed it, even if the claim was lost. But
+		// its new holder may be repeating it just now, so the next in its line must wait for that.
+		b.end(index, c, applied || err == nil && result.Finished() && !inLine, afterwards)
 	}, outcome)
 }
 

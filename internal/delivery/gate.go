@@ -100,6 +100,9 @@ func (g *Gate) Hold() string {
 	return ""
 }
 
+// OrderlyGroup is as in store.RouteState.
+func (g *Gate) OrderlyGroup() string { return g.state.Load().OrderlyGroup }
+
 // Limit is how many calls this process now makes at once, at most.
 func (g *Gate) Limit() int { return g.slots.size() }
 

@@ -26,7 +26,8 @@ type Pipeline struct {
 	// stored tells the dispatcher that there are new messages.
 	stored func()
 	// Outcomes share commits. A source waits for a first delivery's, so those are committed sooner.
-	promptOutcomes, retryOutcomes *batch.Group[store.Outcome, bool]
+	// The next message with its key waits for an ordered one's, so those are committed at once.
+	promptOutcomes, retryOutcomes, orderedOutcomes *batch.Group[store.Outcome, bool]
 	// alone is held by the one suspected message that the process is delivering.
 	alone *semaphore.Weighted
 }
@@ -40,6 +41,7 @@ func NewPipeline(ctx context.Context, s *store.Store, m *metrics.Metrics, stored
 	return &Pipeline{
 		store: s, metrics: m, stored: stored, alone: semaphore.NewWeighted(1),
 		promptOutcomes: outcomes(500, 10*time.Millisecond), retryOutcomes: outcomes(2000, 100*time.Millisecond),
+		orderedOutcomes: outcomes(500, 0),
 	}
 }
 

@@ -187,10 +187,10 @@ func (d *Dispatcher) start(ctx context.Context, spec route.Spec, n store.Notice)
 		// Such a route cannot share workflows in a storm, so each must be as cheap as it can.
 		in.LocalLimit = spec.Timeout + localSlack
 	}
-	switch in.Status.Waiting + in.Status.Parked {
-	case 0:
+	switch size := in.Status.Waiting + in.Status.Parked; {
+	case size == 0:
 		return 0, d.store.CloseCohort(ctx, n.Cohort)
-	case 1:
+	case size == 1 && !n.IsShared():
 		if in.Cohort.Record, in.Cohort.MessageID, err = d.store.SoleMember(ctx, n.Cohort); err != nil {
 			return 0, err
 		}

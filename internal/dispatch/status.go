@@ -15,7 +15,7 @@ const timerGrain = 50 * time.Millisecond
 //
 // Members fail moments apart and so fall due moments apart. To attempt them together, the first waits a little for the next.
 func StatusOf(m store.Members) workflows.Status {
-	status := workflows.Status{Parked: m.Parked, Reason: string(m.ParkedReason), Cause: m.ParkedCause}
+	status := workflows.Status{Parked: m.Parked, Reason: string(m.ParkedReason), Cause: m.ParkedCause, Blocks: m.Blocks}
 	if len(m.Waves) == 0 {
 		return status
 	}

@@ -13,8 +13,9 @@ import (
 // Failure is a message that has already failed somewhere else.
 type Failure struct {
 	Message reprise.Message
-	// Member and Scope are as in Arrival.
+	// Member, Scope and Queue are as in Arrival.
 	Member, Scope string
+	Queue         route.Queue
 	Error         string
 	// Deliveries counts its failed deliveries, which count toward its schedule. 0 means 1.
 	Deliveries int
@@ -51,7 +52,8 @@ func (in *Intake) Accept(ctx context.Context, r *delivery.Route, failures []Fail
 	candidates := make([]*candidate, len(failures))
 	for i, f := range failures {
 		// Its last delivery is recorded as the attempt that Reprise would have made.
-		candidates[i] = newCandidate(r, Arrival{f.Message, f.Member, max(f.Deliveries, 1) - 1, f.Scope})
+		a := Arrival{Message: f.Message, Member: f.Member, Deliveries: max(f.Deliveries, 1) - 1, Scope: f.Scope, Queue: f.Queue}
+		candidates[i] = newCandidate(r, a, in.orderKeyOf(r, &a))
 	}
 	if err := in.useFormerKeys(ctx, candidates); err != nil {
 		return nil, err
@@ -103,7 +105,9 @@ func (in *Intake) admit(ctx context.Context, r *delivery.Route, admissions []adm
 			case state == store.KeyBusy:
 				again = append(again, a)
 			case isConflict(r, state):
-				a.Entry.Attempts++
+				if a.outcome.Result.Outcome != "" {
+					a.Entry.Attempts++
+				}
 				again = append(again, a.asConflict(r, a.receipt))
 			default:
 				a.receipt.Status = Duplicate

@@ -55,6 +55,11 @@ func New(ctx context.Context, s *store.Store, m *metrics.Metrics, stored func())
 	}
 }
 
+// NoteOrderlyGroup has the route keep its queues' order from now on, in every process, while it consumes as this group.
+func (in *Intake) NoteOrderlyGroup(ctx context.Context, r *delivery.Route, group string) error {
+	return in.store.NoteOrderlyGroup(ctx, r.Name, group)
+}
+
 // Arrival is a message from a source.
 type Arrival struct {
 	Message reprise.Message
@@ -65,6 +70,9 @@ type Arrival struct {
 	// Scope keeps apart messages that would share a key, business key included,
 	// such as one message that failed in two consumer groups.
 	Scope string
+	Queue route.Queue
+	// Damage, if set, says why the body could not be decoded. The message is then parked without a delivery.
+	Damage string
 }
 
 // candidate is a message that has yet to get past the dedupe guard.
@@ -72,10 +80,13 @@ type candidate struct {
 	store.Claimed
 	// own is its default key, which covers its body. former is as in route.Identity.
 	own, former uuid.UUID
+	damage      string
+	// blocked is set once it is known to be behind a stored message.
+	blocked bool
 }
 
 // newCandidate gives an arrival its identity and its policy on a route, ready for its next delivery.
-func newCandidate(r *delivery.Route, a Arrival) *candidate {
+func newCandidate(r *delivery.Route, a Arrival, orderKey string) *candidate {
 	if !store.CanHold(a.Message.BornAt) {
 		// The broker takes a producer's word for it, in whatever unit.
 		a.Message.BornAt = time.Time{}
@@ -85,10 +96,19 @@ func newCandidate(r *delivery.Route, a Arrival) *candidate {
 	name, policy := r.PolicyFor(&a.Message)
 	standing := store.Standing{Route: r.Name, Policy: r.PolicyIDs[name], Attempts: int32(a.Deliveries),
 		Retry: int32(a.Deliveries)}
-	return &candidate{own: identity.Own, former: identity.Former, Claimed: store.Claimed{
+	return &candidate{own: identity.Own, former: identity.Former, damage: a.Damage, Claimed: store.Claimed{
 		Message: a.Message, Key: identity.Key, Content: identity.Content, Policy: policy,
-		Entry: store.Entry{Standing: standing},
+		Entry: store.Entry{Standing: standing, OrderKey: orderKey},
 	}}
+}
+
+// orderKeyOf also counts a message that lacks the key which its route names.
+func (in *Intake) orderKeyOf(r *delivery.Route, a *Arrival) string {
+	key := r.Order.KeyOf(&a.Message, a.Queue)
+	if key == "" && r.Order.NamesKey() {
+		in.metrics.Unordered.WithLabelValues(r.Name).Inc()
+	}
+	return key
 }
 
 // errBusy means that some messages must be asked about again, because another delivery has them.

@@ -14,6 +14,8 @@ const (
 	NotStored State = ""
 	// Waiting is a message that waits for a retry and has never been parked.
 	Waiting State = "waiting"
+	// Blocked is a message that waits for an earlier one with its order key. It has no workflow.
+	Blocked State = "blocked"
 	// Done is a message that succeeded without ever being parked.
 	Done State = "done"
 	// Parked is a dead letter that waits for a person or a rule.
@@ -51,6 +53,8 @@ const (
 	GiveUp  Event = "give up"
 	// Explain is a consumer's word on why it failed the message.
 	Explain Event = "explain"
+	// Follow is a blocked message's turn.
+	Follow Event = "follow"
 	// Lapse takes a message from a process that stopped renewing its claim.
 	Lapse    Event = "lapse"
 	RetryNow Event = "retry now"
@@ -79,6 +83,7 @@ type Transition struct {
 // state to several, the usual one comes first.
 var Transitions = []Transition{
 	{NotStored, Wait, Waiting},
+	{NotStored, Wait, Blocked},
 	{NotStored, Park, Parked},
 	{NotStored, Import, Parked},
 	{NotStored, Import, HandedBack},
@@ -95,11 +100,18 @@ var Transitions = []Transition{
 	{Waiting, HandBack, HandedBack},
 	{Waiting, Park, Parked},
 
+	{Blocked, Follow, Waiting},
+	{Blocked, Follow, Redriving},
+	{Blocked, Explain, Blocked},
+	{Blocked, Park, Parked},
+	{Blocked, Withdraw, Parked},
+
 	{Parked, Edit, Parked},
 	{Parked, Explain, Parked},
 	{Parked, Regroup, Parked},
 	{Parked, Reroute, Parked},
 	{Parked, Redrive, Redriving},
+	{Parked, Redrive, Blocked},
 	{Parked, Discard, Discarded},
 
 	{Redriving, Wait, Redriving},
@@ -116,6 +128,7 @@ var Transitions = []Transition{
 	{HandedBack, GiveUp, HandedBack},
 	{HandedBack, Return, Waiting},
 	{HandedBack, Return, Redriving},
+	{HandedBack, Return, Blocked},
 	{HandedBack, Park, Parked},
 	{HandedBack, Restore, Parked},
 	{HandedBack, Discard, Discarded},
@@ -123,6 +136,7 @@ var Transitions = []Transition{
 	// A hand-back that returns after all, as when its consumer chose a longer delay than the broker's own.
 	{Resolved, Return, Waiting},
 	{Resolved, Return, Redriving},
+	{Resolved, Return, Blocked},
 	{Resolved, Park, Parked},
 
 	{Discarded, Restore, Parked},

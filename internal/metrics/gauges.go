@@ -25,17 +25,19 @@ func routeGauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	databaseUp   = prometheus.NewDesc("reprise_database_up", "Whether Postgres answered this scrape.", nil, nil)
-	backlog      = routeGauge("reprise_backlog_messages", "Messages waiting for an attempt, redrives included.")
-	overdue      = routeGauge("reprise_overdue_seconds", "How long ago the most overdue message should have been attempted.")
-	parked       = routeGauge("reprise_parked_messages", "Dead letters that are parked.")
-	oldestParked = routeGauge("reprise_oldest_parked_seconds", "How long the oldest dead letter has been parked.")
-	breaker      = routeGauge("reprise_breaker_state", "1 for the state that the route's breaker is in.", "state")
-	paused       = routeGauge("reprise_route_paused", "Whether someone has paused the route.")
-	troubles     = routeGauge("reprise_troubles", "How many things of this kind keep the route from moving.", "kind")
-	sourceLag    = routeGauge("reprise_source_lag_messages", "Messages that the route has yet to read from RocketMQ.")
-	oldestUnread = routeGauge("reprise_source_oldest_unread_seconds", "How long the oldest of them has been on its broker.")
-	silent       = routeGauge("reprise_source_silent_brokers", "Brokers of the route's source that do not answer.")
+	databaseUp    = prometheus.NewDesc("reprise_database_up", "Whether Postgres answered this scrape.", nil, nil)
+	backlog       = routeGauge("reprise_backlog_messages", "Messages waiting for an attempt, redrives included.")
+	overdue       = routeGauge("reprise_overdue_seconds", "How long ago the most overdue message should have been attempted.")
+	parked        = routeGauge("reprise_parked_messages", "Dead letters that are parked.")
+	oldestParked  = routeGauge("reprise_oldest_parked_seconds", "How long the oldest dead letter has been parked.")
+	breaker       = routeGauge("reprise_breaker_state", "1 for the state that the route's breaker is in.", "state")
+	paused        = routeGauge("reprise_route_paused", "Whether someone has paused the route.")
+	blocked       = routeGauge("reprise_blocked_messages", "Messages waiting for an earlier one with their order key.")
+	oldestBlocked = routeGauge("reprise_oldest_blocked_seconds", "How long the order key that has been blocked longest has been.")
+	troubles      = routeGauge("reprise_troubles", "How many things of this kind keep the route from moving.", "kind")
+	sourceLag     = routeGauge("reprise_source_lag_messages", "Messages that the route has yet to read from RocketMQ.")
+	oldestUnread  = routeGauge("reprise_source_oldest_unread_seconds", "How long the oldest of them has been on its broker.")
+	silent        = routeGauge("reprise_source_silent_brokers", "Brokers of the route's source that do not answer.")
 )
 
 // Gauges reads the state of every route from Postgres at each scrape. All processes would report the same.
@@ -54,7 +56,7 @@ func NewGauges(s *store.Store) *Gauges { return &Gauges{store: s} }
 // Describe implements prometheus.Collector.
 func (g *Gauges) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{databaseUp, backlog, overdue, parked, oldestParked, breaker, paused,
-		troubles, sourceLag, oldestUnread, silent} {
+		blocked, oldestBlocked, troubles, sourceLag, oldestUnread, silent} {
 		descriptions <- d
 	}
 }
@@ -77,6 +79,8 @@ func (g *Gauges) Collect(series chan<- prometheus.Metric) {
 	for _, r := range routes {
 		set(backlog, float64(r.Backlog), r.Name)
 		set(parked, float64(r.Parked), r.Name)
+		set(blocked, float64(r.Blocked), r.Name)
+		set(oldestBlocked, secondsSince(r.BlockedSince), r.Name)
 		set(paused, oneIf(r.Paused), r.Name)
 		set(oldestParked, secondsSince(r.OldestParked), r.Name)
 		counts := map[string]float64{view.TroubleStalled: 0, view.TroubleSource: 0, view.TroubleExpiring: 0}

@@ -18,6 +18,7 @@ type Metrics struct {
 	AttemptSeconds *prometheus.HistogramVec
 	Lateness       *prometheus.HistogramVec
 	Duplicates     *prometheus.CounterVec
+	Unordered      *prometheus.CounterVec
 	Accepted       *prometheus.CounterVec
 	WorkflowStarts *prometheus.CounterVec
 
@@ -40,6 +41,7 @@ func New() *Metrics {
 		AttemptSeconds: seconds("reprise_attempt_duration_seconds", "How long the target took.", .005, .025, .1, .25, 1, 2.5, 10, 60),
 		Lateness:       seconds("reprise_retry_lateness_seconds", "How long after it was due a retry began.", .1, .25, .5, 1, 2, 5, 15, 60, 300),
 		Duplicates:     counter("reprise_duplicates_total", "Messages that the dedupe guard suppressed."),
+		Unordered:      counter("reprise_unordered_total", "Messages that lacked their route's order key."),
 		Accepted:       counter("reprise_accepted_total", "Failed messages committed to Postgres."),
 		WorkflowStarts: counter("reprise_workflow_starts_total", "Retry workflows started."),
 		ConcurrencyLimit: with.NewGaugeVec(prometheus.GaugeOpts{Name: "reprise_concurrency_limit",
@@ -52,7 +54,7 @@ func (m *Metrics) AddRoute(name string) {
 	for _, outcome := range []route.Outcome{route.Succeeded, route.Failed, route.Held, route.Unknown, route.HandedBack} {
 		m.Attempts.WithLabelValues(name, string(outcome))
 	}
-	for _, counter := range []*prometheus.CounterVec{m.Duplicates, m.Accepted, m.WorkflowStarts} {
+	for _, counter := range []*prometheus.CounterVec{m.Duplicates, m.Unordered, m.Accepted, m.WorkflowStarts} {
 		counter.WithLabelValues(name)
 	}
 }

@@ -109,6 +109,7 @@ func (j *job) withdrawIfInactive(ctx context.Context) error {
 	if j.State.Active() {
 		return nil
 	}
+	j.row.State = j.State
 	err := j.row.Withdraw(ctx)
 	j.Counts = j.row.Counts
 	return err

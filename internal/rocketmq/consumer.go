@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -21,17 +22,26 @@ const (
 	warnInterval = 30 * time.Second
 )
 
+// Handlers take what [Consume] reads.
+type Handlers struct {
+	// Queue is called each time that reading a queue begins, or begins anew after an offset reset. name is the same
+	// in every process. ctx ends with Consume's, at such a reset, and when another member has taken the queue.
+	Queue func(ctx context.Context, name string) BatchHandler
+	// Orderly, if set, is called when the group turns out to be an orderly one, before the next queue is taken.
+	Orderly func(context.Context) error
+}
+
+// BatchHandler is called with each of a queue's batches, in their order, and must not block. The batch is acknowledged
+// when settle returns nil. After an error, settle is called again, with backoff, for as long as it takes; nothing
+// is ever sent back to the broker. The error is logged, so it must not quote a body.
+type BatchHandler func([]Message) (settle func() error)
+
 // Consume reads a topic as a member of a consumer group until ctx ends, and then returns nil once every
-// call to handle has returned and the offsets are committed.
+// batch's settle has returned and the offsets are committed.
 //
-// handle gets batches of up to 32 messages, many batches at a time and in no order, also from one queue.
-// Up to 2,500 messages or 40 MiB are with it at once. A batch is acknowledged only when handle returns nil.
-// After an error, handle gets the same batch again, with backoff, for as long as it takes; nothing is ever
-// sent back to the broker. The error is logged, so it must not quote a body. handle's context ends with
-// ctx. A crash or a change in the group's members can repeat messages.
-//
-// When an operator resets the group's offsets, the context of the batches from before the reset ends, and they
-// do not come again.
+// A batch has up to 32 messages, and many are settled at a time, also from one queue: up to 2,500 messages or
+// 40 MiB. A crash or a change in the group's members can repeat messages. The batches from before an operator's
+// offset reset do not come again.
 //
 // Like any push consumer it also reads the group's retry topic, where an earlier consumer may have left
 // failures. Those have Deliveries above zero. Retries of other topics and tags stay there, unacknowledged.
@@ -39,7 +49,7 @@ const (
 // Consume waits out a missing topic and any outage. It returns an error only for what is wrong from the
 // start: a bad name or filter ([ErrInvalid]), [ErrDenied], [ErrNoGroup] where the broker creates no groups, or
 // [ErrOtherSubscription]. If a member with another subscription comes later, it leaves the group until that one goes.
-func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func(context.Context, []Message) error) error {
+func Consume(ctx context.Context, cluster Cluster, sub Subscription, handlers Handlers) error {
 	if err := sub.Check(); err != nil {
 		return err
 	}
@@ -48,7 +58,7 @@ func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func
 		group:          sub.BrokerGroup(),
 		filter:         sub.filter(),
 		id:             newMemberID(sub.Topic),
-		handle:         handle,
+		handlers:       handlers,
 		started:        time.Now(),
 		log:            slog.With("topic", sub.Topic, "group", sub.Group),
 		membersChanged: make(chan struct{}, 1),
@@ -70,20 +80,23 @@ func Consume(ctx context.Context, cluster Cluster, sub Subscription, handle func
 }
 
 type consumer struct {
-	client  *client
-	sub     Subscription
-	group   string
-	filter  filter
-	id      string
-	handle  func(context.Context, []Message) error
-	log     *slog.Logger
-	started time.Time
+	client   *client
+	sub      Subscription
+	group    string
+	filter   filter
+	id       string
+	handlers Handlers
+	log      *slog.Logger
+	started  time.Time
 
 	membersChanged chan struct{}
 	readers        sync.WaitGroup
 
-	// Memory is bounded at each stage: pulled bytes, the one batch being inflated, and batches with handle.
+	// Memory is bounded at each stage: pulled bytes, the one batch being inflated, and batches being settled.
 	pulled, unpacking, handling *semaphore.Weighted
+
+	// orderly is set once the group is known to be an orderly one, and shared while it has members of another kind.
+	orderly, shared atomic.Bool
 
 	warnMu   sync.Mutex
 	warnedAt map[string]time.Time
@@ -98,6 +111,8 @@ type consumer struct {
 	announced bool
 	// startFixed is set once it is settled where a new group begins.
 	startFixed bool
+	// asked has the members of another kind at the time that the group was last found not to be orderly.
+	asked []string
 }
 
 // serve takes a broker's own requests.
@@ -179,6 +194,9 @@ func (c *consumer) rebalance(ctx context.Context, announce bool) error {
 		return err
 	}
 	c.joined = true
+	if err := c.lookForOrderly(ctx, brokersOf(placements), members); err != nil {
+		return err
+	}
 	if !c.sub.FromFirst && !c.startFixed {
 		if err := c.startAtEnd(ctx, readableQueues(c.sub.Topic, placements)); err != nil {
 			return err
@@ -262,7 +280,7 @@ func (c *consumer) own(ctx context.Context, topic string, wanted []queue) {
 			r.filter = everything(topic)
 		}
 		c.owned[q] = r
-		c.readers.Go(func() { r.run(ctx, ownership) })
+		c.readers.Go(func() { r.run(ownership) })
 	}
 }
 

@@ -57,7 +57,7 @@ func (b broker) consume(t *testing.T, sub rocketmq.Subscription, handle func(con
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := rocketmq.Consume(ctx, b.Cluster, sub, handle); err != nil {
+		if err := rocketmq.Consume(ctx, b.Cluster, sub, brokertest.InAnyOrder(handle)); err != nil {
 			t.Errorf("Consume: %v", err)
 		}
 	}()
@@ -73,7 +73,7 @@ func (b broker) consume(t *testing.T, sub rocketmq.Subscription, handle func(con
 func (b broker) refusal(t *testing.T, sub rocketmq.Subscription) error {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	return rocketmq.Consume(ctx, b.Cluster, sub, new(inbox).handle)
+	return rocketmq.Consume(ctx, b.Cluster, sub, brokertest.InAnyOrder(new(inbox).handle))
 }
 
 func (b broker) collect(t *testing.T, sub rocketmq.Subscription) *inbox {

@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -20,6 +21,14 @@ const (
 
 	maxPropertyBytes = math.MaxInt16
 )
+
+// ShardingKeyProperty has a 5.x client's message group.
+const ShardingKeyProperty = "__SHARDINGKEY"
+
+// ShardingKey is the key by which a producer asks for order, or nothing. rocketmq-client-go has its own name for it.
+func ShardingKey(properties map[string]string) string {
+	return cmp.Or(properties[ShardingKeyProperty], properties["SHARDING_KEY"])
+}
 
 // isSystemProperty reports whether RocketMQ, not the user, owns the name. Sent again, these would delay a
 // message, hide it as half of a transaction, weaken its durability, or describe a copy that it no longer is.

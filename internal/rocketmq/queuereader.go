@@ -32,6 +32,11 @@ var (
 	handleBackoff = periodic.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 )
 
+// QueueName names a queue for people. It is stored as an order key, so its form is frozen.
+func QueueName(topic, broker string, id int) string {
+	return fmt.Sprintf("%s/%s/%d", topic, broker, id)
+}
+
 // queueReader feeds one queue to the consumer's handler and commits its offset.
 type queueReader struct {
 	consumer *consumer
@@ -43,8 +48,8 @@ type queueReader struct {
 	progress progress
 }
 
-// run reads while ownership lasts. Batches already with the handler may then finish under ctx.
-func (r *queueReader) run(ctx, ownership context.Context) {
+// run reads while ownership lasts.
+func (r *queueReader) run(ownership context.Context) {
 	seek := func() error { return r.seek(ownership) }
 	if !r.persist(ownership, "RocketMQ consumer cannot find its place in a queue", brokerBackoff, seek) {
 		return
@@ -52,26 +57,22 @@ func (r *queueReader) run(ctx, ownership context.Context) {
 	var committer sync.WaitGroup
 	committer.Go(func() { r.keepCommitting(ownership) })
 	for ownership.Err() == nil {
-		r.readUntilReset(ctx, ownership)
+		r.readUntilReset(ownership)
 	}
 	committer.Wait()
-	if err := r.commitLast(context.WithoutCancel(ctx)); err != nil {
+	if err := r.commitLast(context.WithoutCancel(ownership)); err != nil {
 		r.consumer.warn("RocketMQ consumer could not commit its last offset; some messages will come again", err)
 	}
 }
 
 // readUntilReset returns after a reset or the end of ownership, once the handler has returned all batches.
-func (r *queueReader) readUntilReset(ctx, ownership context.Context) {
-	handling, stopHandling := context.WithCancel(ctx)
-	defer stopHandling()
+func (r *queueReader) readUntilReset(ownership context.Context) {
 	reading, stopReading := context.WithCancel(ownership)
 	defer stopReading()
-	r.progress.begin(func() {
-		stopReading()
-		stopHandling()
-	})
+	r.progress.begin(stopReading)
+	handle := r.consumer.handlers.Queue(reading, QueueName(r.queue.topic, r.queue.broker.Name, int(r.queue.id)))
 	for reading.Err() == nil {
-		r.persist(reading, "RocketMQ consumer cannot pull", brokerBackoff, func() error { return r.readOnce(handling, reading) })
+		r.persist(reading, "RocketMQ consumer cannot pull", brokerBackoff, func() error { return r.readOnce(reading, handle) })
 	}
 	r.batches.Wait()
 }
@@ -90,6 +91,9 @@ func (r *queueReader) persist(ctx context.Context, trouble string, pauses period
 // seek goes to the committed offset. Without one it goes to zero, from where the broker moves a pull to the
 // oldest message kept.
 func (r *queueReader) seek(ctx context.Context) error {
+	if err := r.checkUnlocked(ctx); err != nil {
+		return err
+	}
 	committed, err := r.consumer.client.committed(ctx, r.queue, r.consumer.group)
 	if err == nil {
 		r.progress.moveTo(max(committed, 0))
@@ -97,8 +101,8 @@ func (r *queueReader) seek(ctx context.Context) error {
 	return err
 }
 
-// readOnce makes one pull, and passes what came to the handler, which runs under handling.
-func (r *queueReader) readOnce(handling, reading context.Context) error {
+// readOnce makes one pull, and passes what came to the handler.
+func (r *queueReader) readOnce(reading context.Context, handle BatchHandler) error {
 	from := r.progress.position()
 	response, release, err := r.pullWithinBudget(reading, from)
 	defer release()
@@ -126,7 +130,7 @@ func (r *queueReader) readOnce(handling, reading context.Context) error {
 	}
 	records = r.ours(records)
 	for len(records) > 0 {
-		taken, err := r.dispatch(handling, reading, records)
+		taken, err := r.dispatch(reading, handle, records)
 		if err != nil {
 			return err
 		}
@@ -210,7 +214,7 @@ func (c *client) pull(
 }
 
 // dispatch starts the handler on a batch from the front of records, once there is room, and returns its length.
-func (r *queueReader) dispatch(handling, reading context.Context, records []record) (int, error) {
+func (r *queueReader) dispatch(reading context.Context, handle BatchHandler, records []record) (int, error) {
 	c := r.consumer
 	if err := c.unpacking.Acquire(reading, 1); err != nil {
 		return 0, err
@@ -237,10 +241,10 @@ func (r *queueReader) dispatch(handling, reading context.Context, records []reco
 
 	first := records[0].queueOffset
 	r.progress.open(first)
+	settle := handle(batch)
 	r.batches.Go(func() {
 		defer c.handling.Release(weight)
-		handle := func() error { return c.handle(handling, batch) }
-		if r.persist(reading, "RocketMQ consumer is holding a batch to try it again", handleBackoff, handle) {
+		if r.persist(reading, "RocketMQ consumer is holding a batch to try it again", handleBackoff, settle) {
 			r.progress.finish(first)
 		}
 	})

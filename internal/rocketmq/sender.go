@@ -62,6 +62,8 @@ func (s *Sender) Close() { s.client.wire.Close() }
 // another copy. It passes over brokers that hang or refuse, but never sends again what may have been stored.
 // [ErrInvalid] is permanent; any other error may pass. Set m.ID, or each call gives it a new one.
 //
+// A message with a sharding key always goes to that key's queue.
+//
 // System properties in m.Properties are left out, except a producer's DELAY and TIMER_* requests. As with
 // Apache's clients, a missing topic is created if the broker has autoCreateTopicEnable on.
 func (s *Sender) Send(ctx context.Context, m Message) error {
@@ -71,10 +73,34 @@ func (s *Sender) Send(ctx context.Context, m Message) error {
 	if err != nil {
 		return err
 	}
-	return s.onAnyBroker(ctx, m.Topic, func(target queue) error {
+	try := func(target queue) error {
 		_, err := s.send(ctx, target, request)
 		return err
-	})
+	}
+	if key := ShardingKey(m.Properties); key != "" {
+		return s.onQueueOf(ctx, key, m.Topic, try)
+	}
+	return s.onAnyBroker(ctx, m.Topic, try)
+}
+
+// onQueueOf calls try with the queue that Java's SelectMessageQueueByHash picks for a key. It tries
+// no other, since the key's later messages could then pass its earlier ones.
+func (s *Sender) onQueueOf(ctx context.Context, key, topic string, try func(queue) error) error {
+	placements, err := s.routes.writable(ctx, topic)
+	if err != nil {
+		return err
+	}
+	var queues []queue
+	for _, p := range placements {
+		for id := range p.WriteQueues {
+			queues = append(queues, queue{topic, p.Broker, id})
+		}
+	}
+	place := int(javaHash(key)) % len(queues)
+	if err = try(queues[max(place, -place)]); err != nil {
+		s.routes.expire(topic)
+	}
+	return err
 }
 
 // Names of the fields in a send request.

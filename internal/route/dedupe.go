@@ -4,11 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/google/uuid"
-	"github.com/tidwall/gjson"
 
 	"github.com/reprise-mq/reprise"
 )
@@ -24,30 +21,10 @@ type Dedupe struct {
 
 // Validate checks the form of the key.
 func (d Dedupe) Validate() error {
-	kind, argument, _ := strings.Cut(d.Key, ":")
-	if d.Key == "" || d.Key == "keys" || (kind == "property" || kind == "json") && argument != "" {
+	if d.Key == "" || isKeySource(d.Key) {
 		return nil
 	}
 	return fmt.Errorf(`dedupe key %q: use "property:NAME", "keys" or "json:PATH"`, d.Key)
-}
-
-// businessKey is empty when the route has none or m lacks it.
-func (d Dedupe) businessKey(m *reprise.Message) string {
-	switch kind, argument, _ := strings.Cut(d.Key, ":"); kind {
-	case "property":
-		return m.Properties[argument]
-	case "keys":
-		// Blank keys sort first, and are no key.
-		return strings.TrimLeft(strings.Join(slices.Sorted(slices.Values(m.Keys)), "\x00"), "\x00")
-	case "json":
-		value := gjson.GetBytes(m.Body, strings.TrimPrefix(argument, "$."))
-		if value.Type == gjson.Number {
-			// Long IDs would merge if they went through a float.
-			return value.Raw
-		}
-		return value.String()
-	}
-	return ""
 }
 
 // Identity is what the guard knows a message by. The hashes are stored, so the
@@ -70,7 +47,7 @@ func (s *Spec) Identify(m *reprise.Message, member string) Identity {
 	id := Identity{Content: uuid.UUID(body[:16])}
 	id.Own = hash(append([]string{"own", s.Name, m.Topic, m.ID, member, string(body[:]), m.Tag}, m.Keys...)...)
 	id.Key = id.Own
-	if key := s.Dedupe.businessKey(m); key != "" {
+	if key := readKey(s.Dedupe.Key, m); key != "" {
 		id.Key, id.Former = hash("business", s.Name, key, m.Topic, m.Tag), hash("business", s.Name, key)
 	}
 	return id

@@ -32,6 +32,7 @@ type Spec struct {
 	// Rules choose another policy for some messages. The first match wins.
 	Rules  []Rule `json:"rules"`
 	Dedupe Dedupe `json:"dedupe"`
+	Order  Order  `json:"order,omitzero"`
 	// UnsafeToRepeat parks a message whose attempt may or may not have taken effect.
 	UnsafeToRepeat bool `json:"unsafe_to_repeat"`
 
@@ -114,5 +115,5 @@ func (s Spec) Validate() error {
 			return fmt.Errorf("rule %d: %w", i+1, err)
 		}
 	}
-	return errors.Join(s.Policy.Validate(), s.Dedupe.Validate())
+	return errors.Join(s.Policy.Validate(), s.Dedupe.Validate(), s.Order.Validate())
 }

@@ -48,6 +48,9 @@ func admit(ctx context.Context, tx pgx.Tx, failures []Outcome) ([]Admission, err
 	if err != nil {
 		return nil, err
 	}
+	if err := keepOrder(ctx, tx, failures, answers); err != nil {
+		return nil, err
+	}
 	admissions := make([]Admission, len(failures))
 	var admitted []numberedFailure
 	for i, f := range failures {
@@ -77,6 +80,35 @@ func admit(ctx context.Context, tx pgx.Tx, failures []Outcome) ([]Admission, err
 	}
 	_, err = apply(ctx, tx, moves)
 	return admissions, err
+}
+
+// keepOrder has a failure that must be admitted again keep its place: those after
+// it with its order key are told to ask again too, and give up the dedupe keys that they won.
+func keepOrder(ctx context.Context, tx pgx.Tx, failures []Outcome, answers []KeyAnswer) error {
+	var (
+		cut   = map[string]bool{}
+		freed [][16]byte
+	)
+	for i, f := range failures {
+		if f.Entry.OrderKey == "" {
+			continue
+		}
+		switch line := lineName(f.Entry.Route, f.Entry.OrderKey); {
+		case cut[line]:
+			if answers[i].State == KeyWon {
+				freed = append(freed, f.Key)
+			}
+			answers[i].State = KeyBusy
+		case answers[i].State == KeyBusy || answers[i].State == KeyConflict:
+			cut[line] = true
+		}
+	}
+	if len(freed) == 0 {
+		return nil
+	}
+	// As in queueSettlements, a free key is one whose lease ended long ago.
+	_, err := tx.Exec(ctx, `update reprise.dedupe set message = null, claim = 1, lease_until = 'epoch' where key = any($1)`, freed)
+	return err
 }
 
 // newMessageIDs also returns the database's time, unless n is 0.

@@ -37,6 +37,8 @@ type RouteHealth struct {
 	Failing float64
 	// Expired counts the hand-backs that were parked within the window because their broker no longer had them.
 	Expired int64
+	// Stuck counts the messages that are blocked by a parked one, and StuckKeys their order keys.
+	Stuck, StuckKeys int64
 }
 
 // CauseCount is how many of a route's parked messages have a cause.
@@ -93,8 +95,11 @@ func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webh
 						and l.reason <> 'imported'),
 				coalesce((select failing from reprise.answers where route = r.name and attempts >= $2), 0), (
 				select count(*) from reprise.ledger l where l.route = r.name and l.state = 'parked' and (spec->'hands_back')::boolean
-					and `+listedAt+` > now() - $1::interval and l.reason = 'expired')
-			from reprise.routes r left join (
+					and `+listedAt+` > now() - $1::interval and l.reason = 'expired'), stuck.*
+			from reprise.routes r cross join lateral (
+				select coalesce(sum(blocked), 0)::bigint, count(*) from reprise.lines
+				where route = r.name and blocked_since is not null and not moving
+			) stuck left join (
 				select route as name, sum(n)::bigint as waiting from reprise.route_counts where state = 'waiting' group by route
 			) counts using (name)
 			order by name`, surgeWindow, RecentAttempts).Query(into(&survey.Routes, pgx.RowToStructByPos[RouteHealth]))

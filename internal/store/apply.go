@@ -17,25 +17,48 @@ import (
 // errTransition is a fault in Reprise: a move that the lifecycle does not list.
 var errTransition = errors.New("the lifecycle has no such transition")
 
-// apply writes moves to the ledger, along with all that follows from them: cohorts, keys, counts, attempts,
+// apply writes moves to the ledger, along with all that follows from them: cohorts, keys, lines, counts, attempts,
 // job results and hand-backs. It returns the moves that applied, in ID order. One whose row has changed since it was
-// read does nothing.
+// read does nothing. One that would go ahead of an earlier message with its order key leads to the state blocked.
 // A message may be moved only once in a call.
 func apply(ctx context.Context, tx pgx.Tx, moves []*move) ([]*move, error) {
+	moves = inIDOrder(moves)
+	if err := boundCauses(ctx, tx, moves); err != nil {
+		return nil, err
+	}
+	if err := retakeKeys(ctx, tx, column(only(moves, (*move).reopens), (*move).id)); err != nil {
+		return nil, err
+	}
+	ordered := only(moves, (*move).changesLine)
+	if len(ordered) == 0 {
+		return write(ctx, tx, moves)
+	}
+
+	lines, err := lockLines(ctx, tx, ordered)
+	if err != nil {
+		return nil, err
+	}
+	lines.holdBack(ordered)
+	applied, err := write(ctx, tx, moves)
+	if err != nil {
+		return nil, err
+	}
+	lines.takeIn(only(ordered, func(m *move) bool { return m.applied }))
+	return applied, lines.advance(ctx, tx)
+}
+
+func inIDOrder(moves []*move) []*move {
+	return slices.SortedFunc(slices.Values(moves), func(a, b *move) int { return cmp.Compare(a.id(), b.id()) })
+}
+
+// write is apply for moves that are in ID order, and whose lines allow them.
+func write(ctx context.Context, tx pgx.Tx, moves []*move) ([]*move, error) {
 	for _, m := range moves {
 		if t := (lifecycle.Transition{From: m.from.State, Event: m.event, To: m.to.State}); !t.Allowed() {
 			return nil, fmt.Errorf("message %d: %w: %+v", m.id(), errTransition, t)
 		}
 	}
-	moves = slices.Clone(moves)
-	slices.SortFunc(moves, func(a, b *move) int { return cmp.Compare(a.id(), b.id()) })
-	if err := boundCauses(ctx, tx, moves); err != nil {
-		return nil, err
-	}
 	if err := gather(ctx, tx, only(moves, func(m *move) bool { return m.needsCohort })); err != nil {
-		return nil, err
-	}
-	if err := retakeKeys(ctx, tx, column(only(moves, (*move).reopens), (*move).id)); err != nil {
 		return nil, err
 	}
 	if err := insertEntries(ctx, tx, only(moves, isNew)); err != nil {
@@ -186,7 +209,7 @@ func insertEntries(ctx context.Context, tx pgx.Tx, moves []*move) error {
 	columns := []string{"id", "state", "version", "generation", "route", "policy", "cohort", "workflow_id",
 		"attempts", "retry", "redrives", "suspicion", "once", "started", "undecodable", "cause", "reason", "note",
 		"cause_id", "error", "size", "topic", "tag", "due_at", "round_at", "changed_at", "first_parked_at", "parked_at",
-		"missed_at"}
+		"missed_at", "order_key"}
 	rows := pgx.CopyFromSlice(len(moves), func(i int) ([]any, error) {
 		m, to, a := moves[i], &moves[i].to, moves[i].arrival
 		m.applied = true
@@ -202,7 +225,7 @@ func insertEntries(ctx context.Context, tx pgx.Tx, moves []*move) error {
 			to.WorkflowID, to.Attempts, to.Retry, to.Redrives, int16(to.Suspicion), to.Once, to.Started, to.Undecodable,
 			to.Cause, string(to.Reason), storable(m.note), to.parkedCauseID(), errorText, m.from.Size,
 			storable(a.topic), storable(a.tag), a.now.Add(orZero(m.wait)), a.now, a.now,
-			orNull(a.firstParkedAt), orNull(a.parkedAt), missedAt}, nil
+			orNull(a.firstParkedAt), orNull(a.parkedAt), missedAt, orNull(m.from.OrderKey)}, nil
 	})
 	_, err := tx.CopyFrom(ctx, pgx.Identifier{"reprise", "ledger"}, columns, rows)
 	return err

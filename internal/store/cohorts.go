@@ -33,6 +33,8 @@ type Members struct {
 	// ParkedReason is that of one of the parked members, and ParkedCause that of most.
 	ParkedReason route.Reason
 	ParkedCause  string
+	// Blocks counts the messages that are blocked by the members.
+	Blocks int
 }
 
 // Members reads what a cohort holds. It is empty for a cohort that does not exist.
@@ -41,20 +43,23 @@ func (s *Store) Members(ctx context.Context, cohort int64) (m Members, err error
 	batch := batchByKey()
 	batch.Queue(`
 		with members as materialized (
-			select state = 'parked' as parked, `+isClaimed(`cohort = $1`)+` as claimed, due_at, retry, cause, reason
+			select state = 'parked' as parked, `+isClaimed(`cohort = $1`)+` as claimed, due_at, retry, cause, reason,
+				`+blocks+` as blocks
 			from reprise.ledger l where cohort = $1)
 		select now(), parked, claimed, case when parked then now() when claimed then (
 				select greatest(min(lease_until), now() + '1 second') from reprise.claims
 				where cohort = $1 and not reprise.lapsed(lease_until)) else due_at end as due,
-			count(*) as n, min(retry), cause, min(reason)
+			count(*) as n, min(retry), cause, min(reason), sum(blocks)::bigint
 		from members group by parked, claimed, due, cause order by due, n desc`, cohort).Query(func(rows pgx.Rows) error {
 		var (
 			w      Wave
 			parked bool
 			reason route.Reason
+			blocks int
 		)
-		fields := []any{&m.Now, &parked, &w.Claimed, &w.DueAt, &w.Count, &w.Retry, &w.Cause, &reason}
+		fields := []any{&m.Now, &parked, &w.Claimed, &w.DueAt, &w.Count, &w.Retry, &w.Cause, &reason, &blocks}
 		_, err := pgx.ForEachRow(rows, fields, func() error {
+			m.Blocks += blocks
 			if !parked {
 				m.Waves = append(m.Waves, w)
 				return nil
@@ -77,6 +82,8 @@ type Due struct {
 	Size, Attempts int32
 	Policy         int32
 	Once, Missed   bool
+	// Ordered means that a successor may take its place in the cohort.
+	Ordered bool
 	// Age is the time since its round of retries began.
 	Age time.Duration
 }
@@ -90,9 +97,9 @@ func (s *Store) DueMembers(ctx context.Context, cohort int64, by time.Time) (due
 			return err
 		}
 		due, err = collect(ctx, tx, func(row pgx.CollectableRow) (d Due, err error) {
-			err = row.Scan(&d.ID, &d.Version, &d.Size, &d.Attempts, &d.Policy, &d.Once, &d.Missed, &d.Age)
+			err = row.Scan(&d.ID, &d.Version, &d.Size, &d.Attempts, &d.Policy, &d.Once, &d.Missed, &d.Ordered, &d.Age)
 			return d, err
-		}, `select id, version, size, attempts, policy, once, missed_at is not null, now() - round_at
+		}, `select id, version, size, attempts, policy, once, missed_at is not null, order_key is not null, now() - round_at
 			from reprise.ledger where cohort = $1 and state <> 'parked' and due_at <= greatest(now(), $2)`, cohort, by)
 		due = slices.DeleteFunc(due, func(d Due) bool { return claimed[d.RowVersion] })
 		return err

@@ -123,14 +123,16 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, e
 			spec          route.Spec
 			counts        map[lifecycle.State]int64
 			since, oldest *time.Time
+			blockedSince  *time.Time
 		)
 		err := row.Scan(&r.Name, &spec, &r.Removed, &r.Paused, &r.Breaker, &since, &r.BreakerCause, &counts, &oldest,
-			&r.ConcurrencyLimit, &r.Troubles, &r.SourceHealth)
+			&r.ConcurrencyLimit, &r.Troubles, &r.SourceHealth, &blockedSince)
 		r.Source, r.Target = spec.Source, spec.Target
 		r.Schedule, r.MaxRetries = spec.Policy.String(), spec.Policy.MaxRetries()
 		r.Parked, r.Redriving = counts[lifecycle.Parked], counts[lifecycle.Redriving]
 		r.Backlog, r.HandedBack = counts[lifecycle.Waiting]+r.Redriving, counts[lifecycle.HandedBack]
 		r.Resolved, r.Discarded = counts[lifecycle.Resolved], counts[lifecycle.Discarded]
+		r.Blocked, r.BlockedSince = counts[lifecycle.Blocked], orZero(blockedSince)
 		r.BreakerSince, r.OldestParked = orZero(since), orZero(oldest)
 		return r, err
 	}, `
@@ -141,7 +143,8 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, e
 			(select by_state from counts where route = r.name),
 			(select parked_at from reprise.ledger l where route = r.name and state = 'parked' order by `+listedAt+` limit 1),
 			coalesce((select concurrency_limit from reprise.answers where route = r.name), 0),
-			`+routeTroubles+`, `+routeSource+`
+			`+routeTroubles+`, `+routeSource+`,
+			(select min(blocked_since) from reprise.lines where route = r.name and blocked_since is not null)
 		from reprise.routes r where $1 in ('', name) order by name`, storable(name))
 	return append([]view.Route{}, rows...), err
 }

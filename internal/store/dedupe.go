@@ -14,6 +14,8 @@ type KeyClaim struct {
 	Key, Content uuid.UUID
 	// Claim is that of the first delivery which asks.
 	Claim *Claim
+	// Route and OrderKey are set for the first delivery of a message that must keep an order.
+	Route, OrderKey string
 	// message is set instead of Claim when the asker is being stored.
 	message int64
 }
@@ -32,6 +34,8 @@ const (
 	KeyDuplicate
 	// KeyConflict means that a message with the same key and another body is.
 	KeyConflict
+	// KeyBlocked means that an earlier message with the same order key is unfinished. The dedupe key was not looked at.
+	KeyBlocked
 )
 
 // KeyAnswer is the dedupe table's answer to a KeyClaim.
@@ -47,8 +51,25 @@ type KeyAnswer struct {
 // ClaimKeys answers each claim, in order. Of several claims on one key, at most one wins.
 func (s *Store) ClaimKeys(ctx context.Context, claims []KeyClaim) (answers []KeyAnswer, err error) {
 	err = transactByKey(ctx, s.hot, func(ctx context.Context, tx pgx.Tx) error {
-		answers, err = claimKeys(ctx, tx, claims)
-		return err
+		line := func(c KeyClaim) string { return lineName(c.Route, c.OrderKey) }
+		held, err := heldLines(ctx, tx, column(only(claims, func(c KeyClaim) bool { return c.OrderKey != "" }), line))
+		if err != nil {
+			return err
+		}
+		isBlocked := func(c KeyClaim) bool { return c.OrderKey != "" && held[line(c)] }
+		answered, err := claimKeys(ctx, tx, slices.DeleteFunc(slices.Clone(claims), isBlocked))
+		if err != nil {
+			return err
+		}
+		answers = make([]KeyAnswer, len(claims))
+		for i, c := range claims {
+			if isBlocked(c) {
+				answers[i].State = KeyBlocked
+			} else {
+				answers[i], answered = answered[0], answered[1:]
+			}
+		}
+		return nil
 	})
 	return answers, err
 }

@@ -71,7 +71,7 @@ func lockForEdit(ctx context.Context, tx pgx.Tx, id int64, generation int) (*Ent
 	if err != nil {
 		return nil, err
 	}
-	if len(entries) == 0 || entries[0].State == lifecycle.Waiting {
+	if len(entries) == 0 || entries[0].Reason == "" && entries[0].State.Allows(lifecycle.Park) {
 		return nil, fmt.Errorf("%w: message %d is not a dead letter; if it is waiting, park it first", ErrEditConflict, id)
 	}
 	switch e := entries[0]; {

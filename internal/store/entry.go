@@ -48,6 +48,8 @@ type Standing struct {
 type Entry struct {
 	ID int64
 	Standing
+	// OrderKey is empty for a message that keeps no order. No move changes it.
+	OrderKey string
 	// Size is the length of the body.
 	Size int32
 	// RoundAt and DueAt are by the database's clock.
@@ -57,12 +59,12 @@ type Entry struct {
 // entryColumns are the columns of reprise.ledger l that Entry.fields reads.
 const entryColumns = `l.id, l.state, l.version, l.generation, l.route, l.policy, coalesce(l.cohort, 0),
 	coalesce(l.job, 0), l.workflow_id, l.attempts, l.retry, l.redrives, l.suspicion, l.once, l.started, l.undecodable,
-	l.missed_at is not null, l.cause, l.reason, l.size, l.round_at, l.due_at`
+	l.missed_at is not null, l.cause, l.reason, l.size, l.round_at, l.due_at, coalesce(l.order_key, '')`
 
 func (e *Entry) fields() []any {
 	return []any{&e.ID, (*string)(&e.State), &e.Version, &e.Generation, &e.Route, &e.Policy, &e.Cohort,
 		&e.Job, &e.WorkflowID, &e.Attempts, &e.Retry, &e.Redrives, (*int16)(&e.Suspicion), &e.Once, &e.Started,
-		&e.Undecodable, &e.Missed, &e.Cause, (*string)(&e.Reason), &e.Size, &e.RoundAt, &e.DueAt}
+		&e.Undecodable, &e.Missed, &e.Cause, (*string)(&e.Reason), &e.Size, &e.RoundAt, &e.DueAt, &e.OrderKey}
 }
 
 func scanEntry(row pgx.CollectableRow) (*Entry, error) {

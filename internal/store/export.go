@@ -22,6 +22,7 @@ const (
 type Letter struct {
 	Record
 	State, Reason, Cause, Error, Note   string
+	OrderKey                            string
 	ReceivedAt, FirstParkedAt, ParkedAt time.Time
 	Attempts, Redrives                  int
 	History                             []view.Attempt
@@ -84,13 +85,13 @@ func (s *Store) letters(ctx context.Context, ids []int64) ([]*Letter, error) {
 		id      int64
 	)
 	batch.Queue(`select `+recordColumns+`, l.state, l.reason, l.cause, `+selection{}.shownError()+`, l.note,
-			m.received_at, l.first_parked_at, l.parked_at, l.attempts, l.redrives
+			m.received_at, l.first_parked_at, l.parked_at, l.attempts, l.redrives, coalesce(l.order_key, '')
 		from reprise.ledger l`+messageOf("l.id")+`where l.id = any($1) order by l.id`, ids).
 		Query(into(&letters, func(row pgx.CollectableRow) (l *Letter, err error) {
 			var firstParkedAt, parkedAt *time.Time
 			l = &Letter{}
 			l.Record, err = scanRecord(row, &l.State, &l.Reason, &l.Cause, &l.Error, &l.Note,
-				&l.ReceivedAt, &firstParkedAt, &parkedAt, &l.Attempts, &l.Redrives)
+				&l.ReceivedAt, &firstParkedAt, &parkedAt, &l.Attempts, &l.Redrives, &l.OrderKey)
 			l.FirstParkedAt, l.ParkedAt = orZero(firstParkedAt), orZero(parkedAt)
 			byID[l.ID] = l
 			return l, err

@@ -67,7 +67,7 @@ func (f Filter) deadLetters() selection {
 	states := []lifecycle.State{lifecycle.Parked, lifecycle.Redriving, lifecycle.HandedBack, lifecycle.Resolved,
 		lifecycle.Discarded}
 	if f.isLookup() {
-		states = append(states, lifecycle.Done)
+		states = append(states, lifecycle.Done, lifecycle.Blocked)
 	}
 	return selection{Filter: f, states: states}
 }
@@ -75,6 +75,13 @@ func (f Filter) deadLetters() selection {
 // backlog selects the messages that wait for an attempt.
 func (f Filter) backlog() selection {
 	return selection{Filter: f, states: []lifecycle.State{lifecycle.Waiting, lifecycle.Redriving}, ofBacklog: true}
+}
+
+// backlogAndBlocked also selects those that wait for an earlier message.
+func (f Filter) backlogAndBlocked() selection {
+	sel := f.backlog()
+	sel.states = append(sel.states, lifecycle.Blocked)
+	return sel
 }
 
 func (s selection) includes(state lifecycle.State) bool { return slices.Contains(s.states, state) }

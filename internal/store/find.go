@@ -79,14 +79,15 @@ func (s selection) listedColumns() string {
 	return `l.id, m.message_id, l.route, m.topic, m.tag, m.keys, l.size, m.received_at, ` + shownWorkflow + `, l.state,
 		l.attempts, l.generation, l.cause, ` + s.shownError() + `, l.reason, l.parked_at, l.first_parked_at, l.redrives,
 		coalesce(l.job, 0), l.note, l.retry, l.due_at, l.cohort is not null and ` + isClaimed("true") + `,
-		case when l.state = 'handed_back' then coalesce(` + awaitedFor + `, '') else '' end, ` + listedAt
+		case when l.state = 'handed_back' then coalesce(` + awaitedFor + `, '') else '' end,
+		coalesce(l.order_key, ''), ` + behind + `, ` + blocks + `, ` + listedAt
 }
 
 func scanListed(row pgx.CollectableRow) (l listed, err error) {
 	var parkedAt, firstParkedAt *time.Time
 	err = row.Scan(&l.ID, &l.MessageID, &l.Route, &l.Topic, &l.Tag, &l.Keys, &l.BodySize, &l.ReceivedAt, &l.WorkflowID, &l.State,
 		&l.Attempts, &l.Generation, &l.Cause, &l.Error, &l.Reason, &parkedAt, &firstParkedAt, &l.Redrives,
-		&l.Job, &l.Note, &l.Retry, &l.DueAt, &l.Running, &l.Awaits, &l.at)
+		&l.Job, &l.Note, &l.Retry, &l.DueAt, &l.Running, &l.Awaits, &l.OrderKey, &l.Behind, &l.Blocks, &l.at)
 	l.CauseID, l.ParkedAt, l.FirstParkedAt = cause.ID(l.Cause), orZero(parkedAt), orZero(firstParkedAt)
 	if l.State == view.StateHandedBack && l.Awaits == "" {
 		l.Note, l.Unconfirmed = cmp.Or(l.Note, "where the broker stored it is not known"), true
@@ -150,10 +151,12 @@ func (s *Store) DeadLetters(ctx context.Context, f Filter, page view.Page) (view
 // Retries returns a page of the waiting messages that match f, the latest to arrive first.
 // A redrive counts as having arrived when it was parked.
 func (s *Store) Retries(ctx context.Context, f Filter, page view.Page) (view.Retries, error) {
-	items, next, err := s.page(ctx, f.backlog(), page)
+	items, next, err := s.page(ctx, f.backlogAndBlocked(), page)
 	return view.Retries{Next: next, Items: column(items, func(l listed) view.Retry {
-		// This list has one state, as its users know it. The DLQ's list tells the redrives apart.
-		l.State = view.StateWaiting
+		// The DLQ's list tells the redrives apart.
+		if l.State == view.StateRedriving {
+			l.State = view.StateWaiting
+		}
 		return view.Retry{Summary: l.Summary, Waiting: l.Waiting}
 	})}, err
 }
@@ -165,7 +168,7 @@ func (s *Store) CountDeadLetters(ctx context.Context, f Filter) (int64, error) {
 
 // CountRetries counts the waiting messages that match f.
 func (s *Store) CountRetries(ctx context.Context, f Filter) (int64, error) {
-	return s.count(ctx, f.backlog())
+	return s.count(ctx, f.backlogAndBlocked())
 }
 
 func (s *Store) count(ctx context.Context, sel selection) (int64, error) {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -53,6 +54,9 @@ func newOwner(routeName, name string) Owner {
 	name = unsafeInWorkflowID.ReplaceAllString(name, "_")
 	return Owner{1 + rand.Int64N(9e15), fmt.Sprintf("%s:%.128s:%012x", routeName, name, rand.Int64N(1<<48))}
 }
+
+// IsShared reports whether the workflow is not named after a message, so that others may join it.
+func (o Owner) IsShared() bool { return strings.Contains(o.WorkflowID, ":"+sharedName+":") }
 
 func (o Owner) take(moves []*move) {
 	for _, m := range moves {
@@ -161,14 +165,34 @@ func startCohorts(ctx context.Context, tx pgx.Tx, groups [][]*move) error {
 
 // startFullCohorts is startCohorts with as few cohorts as the moves' kinds and their routes allow.
 func startFullCohorts(ctx context.Context, tx pgx.Tx, moves []*move) error {
-	kinds := groupBy(moves, (*move).kind)
-	rooms, err := findRoom(ctx, tx, kinds)
+	groups, err := fullGroups(ctx, tx, moves)
 	if err != nil {
 		return err
 	}
-	var groups [][]*move
+	return startCohorts(ctx, tx, groups)
+}
+
+// startSharedCohorts is startFullCohorts for messages whose successors are to join them, so it names none after a message.
+func startSharedCohorts(ctx context.Context, tx pgx.Tx, moves []*move) error {
+	groups, err := fullGroups(ctx, tx, moves)
+	if err != nil {
+		return err
+	}
+	var batch pgx.Batch
+	for _, group := range groups {
+		queueCohort(&batch, "starting", sharedName, group)
+	}
+	return send(ctx, tx, &batch)
+}
+
+func fullGroups(ctx context.Context, tx pgx.Tx, moves []*move) (groups [][]*move, err error) {
+	kinds := groupBy(moves, (*move).kind)
+	rooms, err := findRoom(ctx, tx, kinds)
+	if err != nil {
+		return nil, err
+	}
 	for i, alike := range kinds {
 		groups = slices.AppendSeq(groups, slices.Chunk(alike, rooms[i].maxSize))
 	}
-	return startCohorts(ctx, tx, groups)
+	return groups, nil
 }

@@ -171,7 +171,7 @@ func queueHandBacks(batch *pgx.Batch, moves []*move) {
 		update reprise.attempts set finished_at = now(), (outcome, errors) = (
 			select ($3::text[])[i], array[($4::text[])[i]] from width_bucket(first, $1::bigint[]) i)
 		where block = any($2) and cardinality(messages) = 1
-			and (first, number) = ($1[width_bucket(first, $1)], ($5::int[])[width_bucket(first, $1)])`,
+			and (first, number) = (($1::bigint[])[width_bucket(first, $1)], ($5::int[])[width_bucket(first, $1)])`,
 		ids, blocksOf(ids),
 		column(ended, func(m *move) string { return string(m.handBackEnd.Outcome) }),
 		column(ended, func(m *move) string { return storable(m.handBackEnd.Error) }),

@@ -104,7 +104,7 @@ func (s *Store) ImportLetters(ctx context.Context, letters []*Import, by Change,
 }
 
 func importMove(l *Import, now time.Time) *move {
-	m := newMove(&Entry{ID: l.ID, Size: int32(len(l.Message.Body))}, lifecycle.Import)
+	m := newMove(&Entry{ID: l.ID, OrderKey: l.OrderKey, Size: int32(len(l.Message.Body))}, lifecycle.Import)
 	m.to = Standing{
 		State: lifecycle.State(l.State), Version: 1, Generation: 1, Route: l.Message.Route, Policy: l.Policy,
 		Attempts: int32(l.Attempts), Redrives: int32(l.Redrives), Cause: storable(l.Cause),

@@ -49,7 +49,8 @@ func (j *LockedJob) Release(ctx context.Context, limit int, shareWorkflows bool)
 			j.ID, column(alike, func(c candidate) int64 { return c.Message }), alike[0].Skip)
 	}
 	batch.Queue(`select coalesce((select message from reprise.job_items
-		where job = $1 and message >= $2 and state in ('pending', 'running') order by message limit 1), $2)`, j.ID, j.cursor).
+		where job = $1 and message >= $2 and state in ('pending', 'running', 'blocked')
+		order by message limit 1), $2)`, j.ID, j.cursor).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&j.cursor) })
 	j.queueRecount(&batch)
 	if err := send(ctx, j.tx, &batch); err != nil {
@@ -91,14 +92,14 @@ func (j *LockedJob) nextInOrder(ctx context.Context, limit int) ([]candidate, er
 
 // nextInSample draws the canary. Half of its places go to the largest kinds of
 // failure, one each, and the others by the size of each kind. Within a kind the
-// order is a hash's, so the sample is spread over time too.
+// order is a hash's, so the sample is spread over time too. It takes only the first message of each order key.
 func (j *LockedJob) nextInSample(ctx context.Context, limit int) (_ []candidate, err error) {
 	if len(j.sample) < limit {
 		j.sample, err = collect(ctx, j.tx, pgx.RowTo[int64], `
 			select message from (
 				select message, place, size, row_number() over (partition by place = 1 order by size desc) as rank from (
 					select message, row_number() over kinds as place, count(*) over (partition by kind) as size
-					from reprise.job_items where job = $1 and state = 'pending'
+					from reprise.job_items where job = $1 and state = 'pending' and not follows
 					window kinds as (partition by kind order by hashint8(message # job))) placed
 				where place <= 2 * $2::bigint) ranked
 			order by case when place = 1 and rank <= ($2 + 1) / 2 then 0 else place::float8 / size end, size desc
@@ -115,6 +116,9 @@ func (j *LockedJob) nextInSample(ctx context.Context, limit int) (_ []candidate,
 		where state = 'pending'`, j.ID, drawn)
 	if err != nil || slices.ContainsFunc(candidates, func(c candidate) bool { return c.Skip == "" }) {
 		return candidates, err
+	}
+	if len(drawn) == 0 {
+		return j.nextInOrder(ctx, limit)
 	}
 	// Most of the selection may be gone, and sampling would take long to find that out.
 	rest, err := j.nextInOrder(ctx, skipBatch)
@@ -140,13 +144,18 @@ func (j *LockedJob) auditRelease(ctx context.Context, released []int64) error {
 }
 
 // Withdraw undoes the redrive of what the job has released and no attempt has taken:
-// those messages are parked, and their items pending, as before.
+// those messages are parked, and their items pending, as before. A job that has finished leaves its blocked
+// messages to follow when their turn comes.
 func (j *LockedJob) Withdraw(ctx context.Context) error {
-	if j.Counts.Running == 0 {
+	withBlocked := j.Counts.Blocked > 0 && j.State != JobFinished
+	if j.Counts.Running == 0 && !withBlocked {
 		return nil
 	}
 	var running []int64
-	if err := j.tx.QueryRow(ctx, `select `+runningItems, j.ID, j.cursor).Scan(&running); err != nil {
+	err := j.tx.QueryRow(ctx, `select `+runningItems+` || array(
+		select message from reprise.job_items where $3 and job = $1 and message >= $2 and state = 'blocked')`,
+		j.ID, j.cursor, withBlocked).Scan(&running)
+	if err != nil {
 		return err
 	}
 	entries, err := lockEntries(ctx, j.tx, running)

@@ -62,6 +62,11 @@ func (t JobTx) LockRule(ctx context.Context, name string) (latest RuleJob, err e
 	return latest, err
 }
 
+// followsParked is true of the ledger row l if an earlier message with its order key is parked too.
+const followsParked = `l.order_key is not null and (select first.id < l.id from (select ` + lineOf + `) own (line), lateral (
+	select id from reprise.ledger l where ` + waitsInLine + ` and ` + lineOf + ` = own.line and l.state = 'parked'
+	order by l.id + 0 limit 1) first)`
+
 // Create freezes a selection as a job in the state preview, and locks it.
 func (t JobTx) Create(ctx context.Context, job NewJob, by Change) (*LockedJob, error) {
 	job.Filter.State = ""
@@ -79,7 +84,7 @@ func (t JobTx) Create(ctx context.Context, job NewJob, by Change) (*LockedJob, e
 	var id int64
 	err := t.tx.QueryRow(ctx, `
 		with selected as (
-			select l.id, l.redrives, l.route, l.cause_id, l.parked_at from `+rows+`
+			select l.id, l.redrives, l.route, l.cause_id, l.parked_at, `+followsParked+` as follows from `+rows+`
 		), groups as (
 			select route, cause_id as id, count(*), min(parked_at) as first_seen, max(parked_at) as last_seen,
 				max(id) as sample_id
@@ -95,8 +100,9 @@ func (t JobTx) Create(ctx context.Context, job NewJob, by Change) (*LockedJob, e
 							where id = g.sample_id offset 0) sample) c)
 			from groups having count(*) > 0 returning id
 		), items as (
-			insert into reprise.job_items (job, message, redrives, kind)
-			select (select id from job), id, redrives, hashtext(route || cause_id) from selected order by selected.id
+			insert into reprise.job_items (job, message, redrives, kind, follows)
+			select (select id from job), id, redrives, hashtext(route || cause_id), follows
+			from selected order by selected.id
 		)
 		insert into reprise.job_counts select id, 'pending', (select sum(count) from groups) from job returning job`, p...).
 		Scan(&id)

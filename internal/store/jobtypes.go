@@ -42,6 +42,8 @@ type JobCounts struct {
 	Running int64 `json:"running,omitempty"`
 	// Retrying failed once in a job with NewRound, and are on their schedule.
 	Retrying int64 `json:"retrying,omitempty"`
+	// Blocked are redriven, and wait for an earlier message with their order key.
+	Blocked int64 `json:"blocked,omitempty"`
 	// Confirming are handed back with their fate awaited, and HandedBack are those that cannot be confirmed.
 	Confirming int64 `json:"confirming,omitempty"`
 	HandedBack int64 `json:"handed_back,omitempty"`
@@ -52,7 +54,7 @@ type JobCounts struct {
 
 // Total is the size of the selection.
 func (c JobCounts) Total() int64 {
-	return c.Pending + c.Running + c.Confirming + c.Good() + c.Bad() + c.Skipped
+	return c.Pending + c.Running + c.Blocked + c.Confirming + c.Good() + c.Bad() + c.Skipped
 }
 
 // Good counts the results that speak for going on.
@@ -69,7 +71,8 @@ func (c JobCounts) String() string {
 		name  string
 	}{
 		{c.HandedBack, "handed back unconfirmed"}, {c.Failed, "failed"}, {c.Skipped, "skipped"},
-		{c.Confirming, "awaiting confirmation"}, {c.Running + c.Retrying, "running"}, {c.Pending, "not started"},
+		{c.Blocked, "blocked"}, {c.Confirming, "awaiting confirmation"},
+		{c.Running + c.Retrying, "running"}, {c.Pending, "not started"},
 	} {
 		if part.count > 0 {
 			text += fmt.Sprintf(", %d %s", part.count, part.name)

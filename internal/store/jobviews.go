@@ -38,7 +38,8 @@ func scanJob(row pgx.CollectableRow) (view.Job, error) {
 	j.JobOptions = view.JobOptions{Canary: new(int(o.Canary)), ReturnWait: new(o.ReturnWait.Seconds()), Rate: o.Rate,
 		StopRatio: &o.StopRatio, NewRound: o.NewRound}
 	j.Counts = view.JobCounts{Total: c.Total(), Pending: c.Pending, Running: c.Running + c.Retrying,
-		Confirming: c.Confirming, Resolved: c.Resolved, HandedBack: c.HandedBack, Failed: c.Failed, Skipped: c.Skipped}
+		Blocked: c.Blocked, Confirming: c.Confirming, Resolved: c.Resolved, HandedBack: c.HandedBack,
+		Failed: c.Failed, Skipped: c.Skipped}
 	return j, err
 }
 

@@ -140,7 +140,9 @@ func (m *move) jobResult() jobResult {
 	switch {
 	case m.event == lifecycle.Withdraw:
 		return jobResult{m.from.Job, "pending"}
-	case m.event == lifecycle.Redrive && m.to.Job != 0:
+	case m.to.State == lifecycle.Blocked:
+		return jobResult{m.to.Job, "blocked"}
+	case m.event == lifecycle.Follow && m.to.Retry == 0, m.event == lifecycle.Redrive && m.to.Job != 0:
 		return jobResult{m.to.Job, "running"}
 	case m.isAwaited():
 		return jobResult{m.to.Job, "confirming"}
@@ -169,6 +171,7 @@ func queueJobResults(batch *pgx.Batch, moves []*move) {
 				when 'failed' then (select left(error, 1000) from reprise.ledger where id = message)
 				when 'retrying' then 'on its new round of retries after: ' || (select cause from reprise.ledger
 					where id = message)
+				when 'blocked' then 'waits for an earlier message with its order key'
 				when 'handed_back' then (select left(note, 1000) from reprise.ledger where id = message)
 				else '' end
 			where job = $1 and message = any($2)`, result.job, column(alike, (*move).id), result.state)

@@ -124,6 +124,16 @@ func lapseMove(e *Entry) *move {
 	return m
 }
 
+// followMove gives a blocked message its turn. One that has failed before still waits out the rest of its delay.
+func followMove(e *Entry, now time.Time) *move {
+	m := newMove(e, lifecycle.Follow)
+	if e.Reason != "" {
+		m.to.State = lifecycle.Redriving
+	}
+	m.wait, m.needsCohort = new(max(e.DueAt.Sub(now), 0)), true
+	return m
+}
+
 func retryNowMove(e *Entry) *move {
 	m := newMove(e, lifecycle.RetryNow).byHand()
 	m.wait = new(time.Duration)

@@ -19,7 +19,7 @@ var ErrRouteInUse = errors.New("the route is in use")
 
 // holdsUnfinished is true of the route r while it has a message that someone could still want delivered.
 const holdsUnfinished = `(select coalesce(sum(n), 0) > 0 from reprise.route_counts
-	where route = r.name and state in ('waiting', 'redriving', 'parked', 'handed_back'))`
+	where route = r.name and state in ('waiting', 'blocked', 'redriving', 'parked', 'handed_back'))`
 
 // RegisterRoute stores a route's settings and returns the IDs of its policies by name. A Go program
 // gets the name of one of the service's routes only if that has been removed and has no unfinished message.
@@ -53,7 +53,10 @@ func (s *Store) RegisterRoute(ctx context.Context, spec route.Spec) (map[string]
 		}
 		return send(ctx, tx, &batch)
 	})
-	return ids, err
+	if err != nil {
+		return nil, err
+	}
+	return ids, s.passParked(ctx, spec.Name)
 }
 
 // ConfirmRoutes records that a process has these routes and policies, and returns those of the routes that are not stored.

@@ -39,9 +39,9 @@ func (s *Store) RetryNow(ctx context.Context, f Filter, by Change) (view.BulkRes
 	return s.changeAll(ctx, f.backlog(), by, "retry_now", lifecycle.RetryNow, retryNowMove)
 }
 
-// ParkWaiting moves the waiting messages that match f to the DLQ.
+// ParkWaiting moves the waiting and the blocked messages that match f to the DLQ.
 func (s *Store) ParkWaiting(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
-	return s.changeAll(ctx, f.backlog(), by, "park", lifecycle.Park, parkByHand)
+	return s.changeAll(ctx, f.backlogAndBlocked(), by, "park", lifecycle.Park, parkByHand)
 }
 
 // selected is part of a selection, on one route, as it was when it was read.

@@ -31,6 +31,8 @@ type RouteState struct {
 	// BreakerAge is the time since then, by the database's clock.
 	BreakerAge   time.Duration
 	BreakerCause string
+	// OrderlyGroup is the consumer group that the route has taken over, if that is known to be an orderly one.
+	OrderlyGroup string
 	// ProbeDue means that the breaker is open, and that a call of ClaimProbe may succeed.
 	ProbeDue bool
 	// AnsweredAt is when the target last answered any process, by this process's clock, or zero.
@@ -47,7 +49,7 @@ type Route struct {
 
 const routeStateColumns = `name, paused, breaker, breaker_changed_at, coalesce(now() - breaker_changed_at, '0'), breaker_cause,
 	coalesce(breaker = 'open' and not paused and probe_at <= now(), false),
-	(select clock_timestamp() - at from reprise.answers where route = name)`
+	(select clock_timestamp() - at from reprise.answers where route = name), orderly_group`
 
 // scanRouteState takes the time before the query was sent, so that a slow answer cannot make AnsweredAt too late.
 func scanRouteState(row pgx.Row, asked time.Time, more ...any) (RouteState, error) {
@@ -57,7 +59,7 @@ func scanRouteState(row pgx.Row, asked time.Time, more ...any) (RouteState, erro
 		silence   *time.Duration
 	)
 	err := row.Scan(append([]any{&r.Name, &r.Paused, &r.Breaker, &changedAt, &r.BreakerAge, &r.BreakerCause,
-		&r.ProbeDue, &silence}, more...)...)
+		&r.ProbeDue, &silence, &r.OrderlyGroup}, more...)...)
 	r.BreakerChangedAt = orZero(changedAt)
 	if silence != nil {
 		r.AnsweredAt = asked.Add(-*silence)

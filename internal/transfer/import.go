@@ -291,6 +291,11 @@ func (p *placed) complete() {
 		// As a dead_letters source would know it, whether that has drained it already or will later.
 		p.own = p.to.Identify(&original, p.origin).Within(p.group)
 	}
+	// Only the file knows a key that came from the message's queue.
+	p.OrderKey = cmp.Or(p.to.Order.KeyOf(&original, route.Queue{}), route.StorableOrderKey(p.OrderKey))
+	if p.to.Order.Key == route.Unordered {
+		p.OrderKey = ""
+	}
 	policy, _ := p.to.PolicyFor(&p.Message)
 	p.Message.Route, p.Policy = p.to.Name, p.to.policies[policy]
 	p.Key, p.Content = cmp.Or(p.Key, p.own.Key), p.own.Content

@@ -42,6 +42,7 @@ type line struct {
 	Flag           int32              `json:"flag,omitempty"`
 	BornAt         time.Time          `json:"born_at,omitzero"`
 	IdempotencyKey string             `json:"idempotency_key"`
+	OrderKey       string             `json:"order_key,omitempty"`
 	State          string             `json:"state"`
 	Reason         string             `json:"reason"`
 	Cause          string             `json:"cause"`
@@ -179,6 +180,7 @@ func lineOf(l *store.Letter) *line {
 	out := &line{
 		Version: formatVersion, Route: l.Message.Route, content: contentOf(&l.Message), Flag: l.Message.Flag, BornAt: l.Message.BornAt.UTC(),
 		IdempotencyKey: l.Key.String(), State: l.State, Reason: l.Reason, Cause: l.Cause, Error: l.Error, Note: l.Note,
+		OrderKey:   l.OrderKey,
 		ReceivedAt: l.ReceivedAt.UTC(), FirstParkedAt: l.FirstParkedAt.UTC(), ParkedAt: l.ParkedAt.UTC(), Attempts: l.Attempts, Redrives: l.Redrives,
 	}
 	for _, a := range l.History {
@@ -196,6 +198,7 @@ func lineOf(l *store.Letter) *line {
 func (in *line) letter() (l store.Letter, err error) {
 	l = store.Letter{
 		State: cmp.Or(in.State, view.StateParked), Reason: in.Reason, Cause: in.Cause, Error: in.Error, Note: in.Note,
+		OrderKey:   in.OrderKey,
 		ReceivedAt: in.ReceivedAt, FirstParkedAt: in.FirstParkedAt, ParkedAt: in.ParkedAt, Attempts: in.Attempts, Redrives: in.Redrives, History: in.History,
 	}
 	if l.Message, err = in.message(); err != nil {

@@ -10,6 +10,7 @@ const (
 	AlertBreakerOpen = "breaker_open"
 	AlertFailing     = "failing"
 	AlertExpired     = "expired"
+	AlertBlocked     = "blocked"
 	// AlertTest and AlertDatabase are only ever sent to webhooks: when someone asks, and while Postgres is down.
 	AlertTest     = "test"
 	AlertDatabase = "database"

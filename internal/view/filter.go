@@ -16,6 +16,7 @@ import (
 // The states of a message, as text.
 const (
 	StateWaiting    = string(lifecycle.Waiting)
+	StateBlocked    = string(lifecycle.Blocked)
 	StateParked     = string(lifecycle.Parked)
 	StateRedriving  = string(lifecycle.Redriving)
 	StateHandedBack = string(lifecycle.HandedBack)

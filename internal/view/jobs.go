@@ -19,6 +19,7 @@ const (
 const (
 	ResultPending    = "pending"
 	ResultRunning    = "running"
+	ResultBlocked    = "blocked"
 	ResultConfirming = "confirming"
 	ResultResolved   = "resolved"
 	ResultHandedBack = "handed_back"
@@ -58,6 +59,7 @@ type JobCounts struct {
 	Total      int64 `json:"total"`
 	Pending    int64 `json:"pending"`
 	Running    int64 `json:"running"`
+	Blocked    int64 `json:"blocked" doc:"Redriven, and waiting for an earlier message with their order key."`
 	Confirming int64 `json:"confirming" doc:"Handed back, and waiting for proof that the group has handled them."`
 	Resolved   int64 `json:"resolved"`
 	HandedBack int64 `json:"handed_back" doc:"Handed back, where no such proof can come."`
@@ -77,7 +79,7 @@ type JobResult struct {
 	MessageID  string `json:"message_id"`
 	WorkflowID string `json:"workflow_id"`
 	Route      string `json:"route"`
-	Result     string `json:"result" enum:"pending,running,confirming,resolved,handed_back,failed,skipped"`
+	Result     string `json:"result" enum:"pending,running,blocked,confirming,resolved,handed_back,failed,skipped"`
 	Detail     string `json:"detail,omitempty" doc:"The handler's error, or why it was skipped."`
 }
 

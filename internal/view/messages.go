@@ -9,7 +9,7 @@ type Summary struct {
 	WorkflowID  string    `json:"workflow_id" doc:"Empty until the message has had a workflow."`
 	WorkflowURL string    `json:"workflow_url,omitempty" doc:"The workflow's page in the Temporal UI."`
 	Route       string    `json:"route"`
-	State       string    `json:"state" enum:"waiting,parked,redriving,handed_back,resolved,discarded,done"`
+	State       string    `json:"state" enum:"waiting,blocked,parked,redriving,handed_back,resolved,discarded,done"`
 	Topic       string    `json:"topic"`
 	Tag         string    `json:"tag"`
 	Keys        []string  `json:"keys"`
@@ -20,6 +20,7 @@ type Summary struct {
 	CauseID     string    `json:"cause_id"`
 	Cause       string    `json:"cause"`
 	Error       string    `json:"error" doc:"The last error."`
+	Line
 }
 
 // Parking is what only a dead letter has.

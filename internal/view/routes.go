@@ -17,6 +17,8 @@ type Route struct {
 	Resolved     int64     `json:"resolved"`
 	Discarded    int64     `json:"discarded"`
 	OldestParked time.Time `json:"oldest_parked,omitzero"`
+	Blocked      int64     `json:"blocked" doc:"Messages waiting for an earlier one with their order key."`
+	BlockedSince time.Time `json:"blocked_since,omitzero" doc:"Since when the key that has been blocked longest has been."`
 
 	Removed      bool      `json:"removed" doc:"The configuration no longer has it, so nothing delivers its messages."`
 	Paused       bool      `json:"paused"`

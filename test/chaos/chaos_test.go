@@ -34,15 +34,15 @@ func TestShortRunBreaksNoPromise(t *testing.T) {
 	require.NoError(t, runSeeds(t.Context(), short, t.Output()))
 }
 
-// One run serves for all the guards. The Go host lacks only the done mark and the service lacks the
+// One run serves for all the guards. The Go host lacks only the done mark and order, and the service lacks the
 // rest, so that a doubled effect cannot come from the missing dedupe check.
 func TestCheckerReportsThePromiseOfEachRemovedGuard(t *testing.T) {
-	const hostGuard = "done-mark"
-	serviceGuards := slices.DeleteFunc(slices.Sorted(maps.Keys(guards)), func(name string) bool { return name == hostGuard })
+	hostGuards := []string{"done-mark", "order"}
+	serviceGuards := slices.DeleteFunc(slices.Sorted(maps.Keys(guards)), func(name string) bool { return slices.Contains(hostGuards, name) })
 	t.Chdir("../..")
 	service, err := buildWithout(t.Context(), t.TempDir(), reprisePackage, serviceGuards...)
 	require.NoError(t, err)
-	host, err := buildWithout(t.Context(), t.TempDir(), hostPackage, hostGuard)
+	host, err := buildWithout(t.Context(), t.TempDir(), hostPackage, hostGuards...)
 	require.NoError(t, err)
 	stack, err := localstack.Start(t.Context(), localstack.Config{DataDir: t.TempDir(), Flags: []string{"--no-ui"}})
 	require.NoError(t, err)
@@ -64,16 +64,17 @@ func TestCheckerReportsThePromiseOfEachRemovedGuard(t *testing.T) {
 
 	broken := map[string][]string{}
 	for _, v := range violations {
-		for _, route := range []string{httpRoute, txRoute} {
+		for _, route := range routes {
 			if slices.ContainsFunc(v.cases, func(c string) bool { return strings.Contains(c, " on "+route+":") }) {
 				broken[route] = append(broken[route], v.promise)
 			}
 		}
 	}
 	for _, name := range serviceGuards {
-		assert.Contains(t, broken[httpRoute], guards[name].promise, "without %s", name)
+		assert.Contains(t, append(broken[httpRoute], broken[javaRoute]...), guards[name].promise, "without %s", name)
 	}
-	assert.Equal(t, []string{guards[hostGuard].promise}, broken[txRoute], "without %s, and with every other guard", hostGuard)
+	assert.Equal(t, []string{effectOnce}, broken[txRoute], "without the done mark, and with every other guard")
+	assert.Contains(t, broken[orderedRoute], inOrder)
 }
 
 // killHostsBeforeTheirDoneMarks lets no key be marked done until handlers' effects have committed, and then kills the

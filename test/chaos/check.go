@@ -22,13 +22,15 @@ func (v violation) String() string {
 
 // What the checker holds Reprise to.
 const (
-	nothingLost  = "every acknowledged order ends done, parked or discarded"
+	nothingLost  = "every acknowledged order ends done, parked, discarded or blocked by a parked one"
 	storedOnce   = "a failed order is stored once, byte for byte, under one key"
 	effectOnce   = "a transactional effect happens once if the order is done, and otherwise never"
 	neverEarly   = "no retry comes early"
 	withinLimit  = "no attempt goes past the limit"
 	noRetrySpent = "only a handler's failure uses up a retry"
 	onlyAsAsked  = "only what the operator asked for is discarded"
+	inOrder      = "no order overtakes an earlier one of its account"
+	proven       = "only what the Java consumer has handled is resolved"
 	alwaysOwned  = "every waiting order has a running workflow"
 	recovers     = "Reprise recovers by itself"
 )
@@ -40,22 +42,25 @@ func (e *evidence) check() (violations []violation) {
 		}
 	}
 	// each takes a check that says what is wrong with one order, if anything.
-	each := func(promise string, check func(*story) string) {
+	each := func(promise string, stories []*story, check func(*story) string) {
 		var cases []string
-		for _, s := range e.cases {
+		for _, s := range stories {
 			if wrong := check(s); wrong != "" {
 				cases = append(cases, s.ID+" on "+s.Route+": "+wrong)
 			}
 		}
 		add(promise, cases)
 	}
-	each(nothingLost, (*story).checkEnding)
-	each(storedOnce, (*story).checkStorage)
-	each(effectOnce, (*story).checkEffects)
-	each(neverEarly, func(s *story) string { return s.checkWaits(e.wokenAt) })
-	each(withinLimit, (*story).checkLimit)
-	each(noRetrySpent, (*story).checkAttempts)
-	each(onlyAsAsked, (*story).checkDiscard)
+	each(nothingLost, e.cases, (*story).checkEnding)
+	each(storedOnce, e.cases, (*story).checkStorage)
+	each(effectOnce, e.cases, (*story).checkEffects)
+	each(neverEarly, e.cases, func(s *story) string { return s.checkWaits(e.wokenAt) })
+	each(withinLimit, e.cases, (*story).checkLimit)
+	each(noRetrySpent, e.cases, (*story).checkAttempts)
+	each(onlyAsAsked, e.cases, (*story).checkDiscard)
+	each(inOrder, e.cases, (*story).checkTurn)
+	each(nothingLost, e.handedBack, (*story).checkHandledOrKept)
+	each(proven, e.handedBack, (*story).checkProof)
 	add(alwaysOwned, e.checkOwners())
 	add(recovers, e.checkRecovery())
 	return violations
@@ -82,8 +87,13 @@ func (s *story) checkEnding() string {
 	switch ending := s.ending(); ending {
 	case "parked", "discarded":
 		return ""
+	case "blocked":
+		if !s.isBehindADeadLetter() {
+			return "blocked by nothing"
+		}
+		return ""
 	case "done":
-		if !slices.ContainsFunc(s.calls, func(c call) bool { return c.Attempt > s.Fails }) {
+		if !s.wasHandled() {
 			return "marked done, but no call succeeded"
 		}
 		return ""
@@ -106,7 +116,7 @@ func (s *story) checkStorage() string {
 
 func (s *story) checkEffects() string {
 	want := 0
-	if s.Route == txRoute && s.ending() == "done" {
+	if s.Route != httpRoute && s.ending() == "done" {
 		want = 1
 	}
 	if s.effects != want {
@@ -166,7 +176,7 @@ func (s *story) checkAttempts() string {
 				return fmt.Sprintf("attempt %d never reached the handler", a.Number)
 			}
 		}
-		if stored.State != "" && len(stored.Attempts) < s.allowed() {
+		if stored.State != "" && stored.State != "blocked" && len(stored.Attempts) < s.allowed() {
 			return fmt.Sprintf("parked after %d of %d attempts", len(stored.Attempts), s.allowed())
 		}
 	}
@@ -233,7 +243,7 @@ func (e *evidence) summary() string {
 		}
 	}
 	calls, orders := e.repeats()
-	return fmt.Sprintf("%d done, %d parked, %d discarded; %d redriven; %d transactional effects; %d owners checked\n"+
+	return fmt.Sprintf("%d done, %d parked, %d discarded, %d blocked; %d redriven; %d transactional effects; %d owners checked\n"+
 		"  HTTP repeats: %d calls; %d orders succeeded more than once",
-		endings["done"], endings["parked"], endings["discarded"], redriven, effects, len(e.owners), calls, orders)
+		endings["done"], endings["parked"], endings["discarded"], endings["blocked"], redriven, effects, len(e.owners), calls, orders)
 }

@@ -14,13 +14,17 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/log"
+
+	"github.com/reprise-mq/reprise/internal/intake/source"
+	"github.com/reprise-mq/reprise/internal/rocketmq"
 )
 
 var silent = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
 
 // evidence is everything that the checker judges by. It reads Reprise's tables with SQL of its own.
 type evidence struct {
-	cases []*story
+	// handedBack has the orders of javaRoute, and cases all others.
+	cases, handedBack []*story
 	// unsettled says what was still going on when patience ran out.
 	unsettled error
 	// owners were read while the sleepers still waited.
@@ -33,8 +37,11 @@ type evidence struct {
 // story is what each party knows of one order that the broker acknowledged.
 type story struct {
 	order
-	calls   []call
-	effects int
+	calls    []call
+	effects  int
+	effectAt time.Time
+	// earlier has the orders that were sent before this one for its account.
+	earlier []*story
 	asked   requests
 	rows    []row
 	// marked is whether the key that the handler was given has its done mark.
@@ -46,7 +53,7 @@ type row struct {
 	Order   string
 	Body    []byte
 	Waiting bool
-	// State is the dead letter's, if there is one.
+	// State is the dead letter's, if there is one, or else may be blocked.
 	State    string
 	Attempts []attempt
 }
@@ -86,11 +93,20 @@ func (r *run) gather(ctx context.Context, orders []order, stop func()) (*evidenc
 		}
 	}
 	stories := map[string]*story{}
+	accounts := map[string][]*story{}
 	for _, o := range orders {
-		stories[o.ID] = &story{order: o, asked: r.requests[o.ID]}
-		e.cases = append(e.cases, stories[o.ID])
+		s := &story{order: o, asked: r.requests[o.ID], earlier: accounts[o.Account]}
+		stories[o.ID] = s
+		if o.Account != "" {
+			accounts[o.Account] = append(accounts[o.Account], s)
+		}
+		if o.Route == javaRoute {
+			e.handedBack = append(e.handedBack, s)
+		} else {
+			e.cases = append(e.cases, s)
+		}
 	}
-	if err := r.readJournal(stories); err != nil {
+	if err := errors.Join(r.readJournal(stories), r.readJavaLog(stories)); err != nil {
 		return nil, err
 	}
 	return e, r.readDatabase(ctx, stories)
@@ -99,21 +115,37 @@ func (r *run) gather(ctx context.Context, orders []order, stop func()) (*evidenc
 // settled fails while the broker has messages to hand over, or Reprise has work due within the given time.
 func (r *run) settled(within time.Duration) func(context.Context) error {
 	return func(ctx context.Context) error {
-		for _, topic := range []string{r.topic(httpRoute), r.topic(txRoute)} {
-			if lag, err := r.admin.Lag(ctx, topic, topic); err != nil || lag > 0 {
-				return errors.Join(err, fmt.Errorf("%d messages of %s are not acknowledged", lag, topic))
-			}
+		if err := r.checkBrokersDrained(ctx); err != nil {
+			return err
 		}
 		var due, undispatched, jobs int
-		err := r.db.QueryRow(ctx, `select (select count(*) from seen.backlog where due_at < now() + $1),
+		err := r.db.QueryRow(ctx, `select (select count(*) from seen.backlog where due_at < now() + $1)
+				+ (select count(*) from reprise.hand_backs),
 			(select count(*) from reprise.cohorts where phase <> 'started'),
 			(select count(*) from reprise.jobs where state <> 'finished')`, within).Scan(&due, &undispatched, &jobs)
 		if err == nil && due+undispatched+jobs > 0 {
-			return fmt.Errorf("%d messages are due, %d cohorts wait for the dispatcher and %d jobs are unfinished", due,
+			return fmt.Errorf("%d messages are due or awaited, %d cohorts wait for the dispatcher and %d jobs are unfinished", due,
 				undispatched, jobs)
 		}
 		return err
 	}
+}
+
+// checkBrokersDrained follows a Java order's way, so that none can slip from an unchecked topic into a checked one.
+func (r *run) checkBrokersDrained(ctx context.Context) error {
+	var read []rocketmq.Subscription
+	for _, route := range routes {
+		read = append(read, rocketmq.Subscription{Topic: r.topic(route), Group: r.topic(route)})
+	}
+	java := r.topic(javaRoute)
+	read = append(read, rocketmq.Subscription{Topic: rocketmq.RetryTopic(java), Group: java}, source.DeadLetters{}.Subscription(java))
+	for _, sub := range read {
+		lag, err := r.admin.Lag(ctx, sub.Group, sub.Topic)
+		if lag > 0 || err != nil && !(errors.Is(err, rocketmq.ErrNoTopic) && sub.Topic == rocketmq.DeadLetterTopic(java)) {
+			return errors.Join(err, fmt.Errorf("%d messages of %s are not acknowledged", lag, sub.Topic))
+		}
+	}
+	return nil
 }
 
 func (r *run) owners(ctx context.Context) ([]owner, error) {
@@ -150,17 +182,23 @@ func (r *run) readJournal(stories map[string]*story) error {
 
 func (r *run) readDatabase(ctx context.Context, stories map[string]*story) error {
 	type text struct{ Value string }
+	type effect struct {
+		Order string
+		At    time.Time
+	}
 	rows, rowsErr := query[row](ctx, r, `select message_id, body, exists (select from seen.backlog where id = m.id),
-			coalesce((select state from seen.dead_letters where id = m.id), ''),
+			coalesce((select state from reprise.ledger
+				where id = m.id and (parked_at is not null or state in ('blocked', 'handed_back', 'resolved'))), ''),
 			(select json_agg(a order by number) from seen.attempts a where message = m.id)
 		from reprise.messages m`)
-	effects, effectsErr := query[text](ctx, r, `select order_id from effects`)
+	effects, effectsErr := query[effect](ctx, r, `select order_id, at from effects`)
 	keys, keysErr := query[text](ctx, r, `select key::text from seen.dedupe where done_at is not null`)
 	for _, row := range rows {
 		stories[row.Order].rows = append(stories[row.Order].rows, row)
 	}
 	for _, effect := range effects {
-		stories[effect.Value].effects++
+		stories[effect.Order].effects++
+		stories[effect.Order].effectAt = effect.At
 	}
 	marked := map[string]bool{}
 	for _, key := range keys {

@@ -26,7 +26,9 @@ func (r *run) lanes(ctx context.Context) [][]fault {
 	// Temporal cannot become ready while Postgres is down, so the two share a lane.
 	lanes := [][]fault{
 		slices.Concat(r.serverFaults(ctx, localstack.Postgres), r.serverFaults(ctx, localstack.Temporal)),
-		r.serverFaults(ctx, localstack.Broker),
+		slices.Concat(r.serverFaults(ctx, localstack.Broker), r.serverFaults(ctx, localstack.SecondBroker)),
+		// The Java consumer has no proxies to cut.
+		nodeFaults([]*node{r.java}, 4*time.Second)[:2],
 	}
 	// The longest freezes outlast a lease, so that stale attempts come back to life.
 	return append(lanes, nodeFaults(r.bridges, 2*serviceLease), nodeFaults(r.workers, 2*serviceLease), nodeFaults(r.hosts, libraryLease*4/3))

@@ -26,8 +26,8 @@ var guards = map[string]guard{
 	"commit-before-ack": {
 		promise: nothingLost,
 		file:    "internal/intake/source/consume.go",
-		old:     "return in.Deliver(ctx, r, arrivals)",
-		new:     "go in.Deliver(ctx, r, arrivals); return nil",
+		old:     "return sequence.Add(arrivals)",
+		new:     "go sequence.Add(arrivals)(); return func() error { return nil }",
 	},
 	"dedupe": {
 		promise: storedOnce,
@@ -46,6 +46,18 @@ var guards = map[string]guard{
 		file:    "internal/route/verdict.go",
 		old:     "at.Retry >= policy.MaxRetries()",
 		new:     "at.Retry > policy.MaxRetries()",
+	},
+	"order": {
+		promise: inOrder,
+		file:    "internal/store/lines.go",
+		old:     "return setOf(held), err",
+		new:     "return setOf(held[:0]), err",
+	},
+	"proof": {
+		promise: proven,
+		file:    "internal/delivery/attempt.go",
+		old:     "route.Result{Outcome: route.HandedBack}",
+		new:     "route.Result{Outcome: route.Succeeded}",
 	},
 	"wait": {
 		promise: neverEarly,

@@ -19,12 +19,12 @@ import (
 
 const (
 	journalFile = "calls.jsonl"
-	// hostVariable makes this program the Go service that hosts txRoute, and names its topic.
+	// hostVariable makes this program the Go service that hosts txRoute and orderedRoute. Their topics begin with its value.
 	hostVariable = "CHAOS_HOST_TOPIC"
 	// handlerTimeout outlasts every fault, so that no attempt has a good reason to time out.
 	handlerTimeout = 2 * time.Minute
 	// effectsTable has no unique key: only Reprise keeps an order from being in it twice.
-	effectsTable = `create table effects (order_id text not null)`
+	effectsTable = `create table effects (order_id text not null, at timestamptz not null default clock_timestamp())`
 )
 
 // call is a handler's own record of one delivery.
@@ -70,7 +70,7 @@ func (j journal) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// pay is txRoute's handler. It writes before it fails, so a failure that is not rolled back shows.
+// pay is the Go service's handler. It writes before it fails, so a failure that is not rolled back shows.
 func (j journal) pay(ctx context.Context, tx pgx.Tx, m *reprise.Message) error {
 	var o order
 	if err := json.Unmarshal(m.Body, &o); err != nil {
@@ -104,13 +104,15 @@ func host(ctx context.Context) error {
 		return err
 	}
 	defer w.Close()
-	topic := os.Getenv(hostVariable)
-	err = w.HandleTx(ctx, worker.Route{
-		Name: txRoute, Consume: &worker.Subscription{Topic: topic, Group: topic},
-		Policy: reprise.Schedule(schedule[0], schedule[1:]...), Timeout: handlerTimeout,
-	}, calls.pay)
-	if err != nil {
-		return err
+	for _, route := range []string{txRoute, orderedRoute} {
+		topic := os.Getenv(hostVariable) + route
+		err = w.HandleTx(ctx, worker.Route{
+			Name: route, Consume: &worker.Subscription{Topic: topic, Group: topic},
+			Policy: reprise.Schedule(schedule[0], schedule[1:]...), Timeout: handlerTimeout,
+		}, calls.pay)
+		if err != nil {
+			return err
+		}
 	}
 	return w.Run(ctx)
 }

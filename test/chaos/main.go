@@ -90,7 +90,7 @@ func runSeeds(ctx context.Context, o options, out io.Writer) error {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
 	say("Starting Postgres, Temporal and RocketMQ.")
-	stack, err := localstack.Start(ctx, localstack.Config{DataDir: filepath.Join(dir, "stack"), Flags: []string{"--no-ui"}})
+	stack, err := localstack.Start(ctx, localstack.Config{DataDir: filepath.Join(dir, "stack"), Flags: []string{"--no-ui", "--second-master"}})
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}

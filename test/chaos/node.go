@@ -52,14 +52,25 @@ func (n *node) connect(servers localstack.Env) error {
 	database.Host = link(localstack.Postgres, database.Host, faultproxy.Options{})
 	servers.DatabaseURL = database.String()
 	servers.TemporalAddress = link(localstack.Temporal, servers.TemporalAddress, faultproxy.Options{})
-	// Clients learn the broker's address from the name server, in frames that state their length.
-	broker := link(localstack.Broker, servers.Broker, faultproxy.Options{})
-	if err == nil && len(broker) != len(servers.Broker) {
-		return fmt.Errorf("cannot put %s in place of the broker's %s, which has another length", broker, servers.Broker)
+	// Clients learn the brokers' addresses from the name server, in frames that state their length.
+	renamed := map[string]string{}
+	for server, addr := range brokersOf(servers) {
+		renamed[addr] = link(server, addr, faultproxy.Options{})
+		if err == nil && len(renamed[addr]) != len(addr) {
+			return fmt.Errorf("cannot put %s in place of the broker's %s, which has another length", renamed[addr], addr)
+		}
 	}
-	servers.NameServer = link(localstack.NameServer, servers.NameServer, faultproxy.Options{Old: servers.Broker, New: broker})
+	servers.NameServer = link(localstack.NameServer, servers.NameServer, faultproxy.Options{Rename: renamed})
 	n.runner = n.runner.With(servers.Environ()...)
 	return err
+}
+
+func brokersOf(servers localstack.Env) map[localstack.Server]string {
+	brokers := map[localstack.Server]string{localstack.Broker: servers.Broker}
+	if servers.SecondBroker != "" {
+		brokers[localstack.SecondBroker] = servers.SecondBroker
+	}
+	return brokers
 }
 
 func (n *node) disconnect() {

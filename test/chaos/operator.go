@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -17,7 +18,10 @@ const signalsPerRound = 3
 
 // requests is the operator's own record for one order. A request counts as soon
 // as it is sent, since one that got no answer may still have been carried out.
-type requests struct{ redrives, discards int }
+type requests struct {
+	redrives, discards int
+	firstDiscardAt     time.Time
+}
 
 // operate redrives and discards dead letters until ctx ends, by every way there is.
 func (r *run) operate(ctx context.Context, random *rand.Rand) {
@@ -50,7 +54,7 @@ func (r *run) operateOnce(ctx context.Context, random *rand.Rand) {
 			redrive = append(redrive, fmt.Sprint(letter.ID))
 		}
 		if choice == 3 || choice == 4 {
-			asked.discards++
+			asked.discards, asked.firstDiscardAt = asked.discards+1, cmp.Or(asked.firstDiscardAt, time.Now())
 			discard = append(discard, fmt.Sprint(letter.ID))
 		}
 		if choice == 5 && letter.WorkflowID != "" && len(signal) < signalsPerRound {

@@ -8,10 +8,15 @@ import (
 	"time"
 )
 
-// The two routes: one that the service delivers over HTTP, and one that a Go program handles in transactions.
+// The routes.
 const (
+	// httpRoute is delivered by the service.
 	httpRoute = "webhooks"
-	txRoute   = "payments"
+	// txRoute and orderedRoute are handled by a Go program, in transactions. The second's orders have a sharding key.
+	txRoute      = "payments"
+	orderedRoute = "postings"
+	// javaRoute drains a Java consumer's dead letters, and hands them back.
+	javaRoute = "refunds"
 )
 
 const (
@@ -21,13 +26,20 @@ const (
 	longSleep = 12 * time.Hour
 )
 
-// schedule is both routes' retries.
+var routes = []string{httpRoute, txRoute, orderedRoute, javaRoute}
+
+// accountsAtOnce and ordersPerAccount make lines that are long enough to be caught by a fault.
+const accountsAtOnce, ordersPerAccount = 20, 6
+
+// schedule is all routes' retries.
 var schedule = []time.Duration{time.Second, 2 * time.Second, time.Second}
 
 // order is a message's body. It tells the handler how to answer.
 type order struct {
 	ID    string `json:"id"`
 	Route string `json:"route"`
+	// Account is the sharding key of an order on orderedRoute.
+	Account string `json:"account,omitempty"`
 	// Fails is how many attempts fail before one succeeds.
 	Fails int `json:"fails"`
 	// Permanent failures park at once.
@@ -40,11 +52,13 @@ type order struct {
 }
 
 func newOrders(random *rand.Rand, n int) []order {
-	orders := make([]order, n)
+	orders, ordered := make([]order, n), 0
 	for i := range orders {
-		o := order{ID: fmt.Sprintf("order-%d", i), Route: httpRoute, Twice: random.IntN(50) == 0, Notes: strings.Repeat("订单 ", random.IntN(150))}
-		if random.IntN(4) == 0 {
-			o.Route = txRoute
+		o := order{ID: fmt.Sprintf("order-%d", i), Twice: random.IntN(50) == 0, Notes: strings.Repeat("订单 ", random.IntN(150))}
+		o.Route = []string{httpRoute, httpRoute, httpRoute, httpRoute, txRoute, txRoute, orderedRoute, javaRoute}[random.IntN(8)]
+		if o.Route == orderedRoute {
+			o.Account = fmt.Sprintf("account-%d-%d", ordered/(accountsAtOnce*ordersPerAccount), random.IntN(accountsAtOnce))
+			ordered++
 		}
 		switch percent := random.IntN(100); {
 		case percent < 20:
@@ -53,7 +67,7 @@ func newOrders(random *rand.Rand, n int) []order {
 			o.Fails = len(schedule) + 1 + random.IntN(3)
 		case percent < 29:
 			o.Fails, o.Permanent = 1+random.IntN(2), true
-		case percent < 30:
+		case percent < 30 && (o.Route == httpRoute || o.Route == txRoute):
 			o.Fails, o.Sleeps = 1, true
 		}
 		orders[i] = o

@@ -22,12 +22,29 @@ func (r *run) produce(ctx context.Context, orders []order) error {
 	defer sender.Close()
 	var sends errgroup.Group
 	sends.SetLimit(sendsAtOnce)
+	// lastSent has, for each account, a channel that is closed once its latest order is stored.
+	lastSent := map[string]chan struct{}{}
 	for i, o := range orders {
 		periodic.Sleep(ctx, r.duration*time.Duration(i)/time.Duration(len(orders))-time.Since(r.began))
-		m := rocketmq.Message{ID: o.ID, Topic: r.topic(o.Route), Body: o.body()}
-		sends.Go(func() error { return sendUntilStored(ctx, sender, m) })
+		// The Java consumer reads the property fails.
+		m := rocketmq.Message{ID: o.ID, Topic: r.topic(o.Route), Body: o.body(),
+			Properties: map[string]string{rocketmq.ShardingKeyProperty: o.Account, "fails": fmt.Sprint(o.Fails)}}
+		previous, sent := lastSent[o.Account], make(chan struct{})
+		if o.Account != "" {
+			lastSent[o.Account] = sent
+		}
+		sends.Go(func() error {
+			defer close(sent)
+			if previous != nil {
+				<-previous
+			}
+			return sendUntilStored(ctx, sender, m)
+		})
 		if o.Twice {
-			sends.Go(func() error { return sendUntilStored(ctx, sender, m) })
+			sends.Go(func() error {
+				<-sent
+				return sendUntilStored(ctx, sender, m)
+			})
 		}
 	}
 	return sends.Wait()

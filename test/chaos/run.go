@@ -46,6 +46,7 @@ type run struct {
 	temporal                client.Client
 	admin                   *rocketmq.Admin
 	bridges, workers, hosts []*node
+	java                    *node
 	began, calmAt           time.Time
 	requests                map[string]requests
 	cleanups                []func()
@@ -57,7 +58,9 @@ type run struct {
 
 func (r *run) name() string              { return fmt.Sprint("chaos_", r.seed) }
 func (r *run) topic(route string) string { return r.name() + "_" + route }
-func (r *run) nodes() []*node            { return slices.Concat(r.bridges, r.workers, r.hosts) }
+
+// nodes are Reprise's own processes.
+func (r *run) nodes() []*node { return slices.Concat(r.bridges, r.workers, r.hosts) }
 func (r *run) cluster() rocketmq.Cluster {
 	return rocketmq.Cluster{NameServers: []string{r.stack.NameServer}}
 }
@@ -81,7 +84,7 @@ func (r *run) run(ctx context.Context, play scenario) (violations []violation, e
 	}
 	running, stop := context.WithCancel(ctx)
 	var supervisors errgroup.Group
-	for _, n := range r.nodes() {
+	for _, n := range append(r.nodes(), r.java) {
 		supervisors.Go(func() error { return n.supervise(running) })
 	}
 	defer func() {
@@ -109,6 +112,7 @@ func (r *run) run(ctx context.Context, play scenario) (violations []violation, e
 	}
 	r.say("  %d orders first reached a handler during the %s of faults", e.reachedBy(r.calmAt), r.calmAt.Sub(r.began).Round(time.Second))
 	r.say("  %s", e.summary())
+	r.say("  %s", e.javaSummary())
 	violations = e.check()
 	for _, v := range violations {
 		r.say("  %s", v)
@@ -143,10 +147,8 @@ func (r *run) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, topic := range []string{r.topic(httpRoute), r.topic(txRoute)} {
-		if err := errors.Join(r.admin.CreateTopic(ctx, topic, 8), r.admin.CreateGroup(ctx, topic)); err != nil {
-			return err
-		}
+	if err := r.createTopics(ctx); err != nil {
+		return err
 	}
 	calls, err := openJournal(filepath.Join(r.dir, journalFile))
 	if err != nil {
@@ -161,7 +163,14 @@ func (r *run) prepare(ctx context.Context) error {
     retry: {schedule: %s}
     lease: %s
     cohort: {burst: 20, rate: 1}
-`, httpRoute, r.topic(httpRoute), function.URL, handlerTimeout, strings.Trim(fmt.Sprint(schedule), "[]"), serviceLease)
+  %[7]s:
+    source: {dead_letters: {group: %[8]s}}
+    target: {consumer_group: %[8]s}
+    retry: {schedule: %[5]s}
+    lease: %[6]s
+    cohort: {burst: 20, rate: 1}
+`, httpRoute, r.topic(httpRoute), function.URL, handlerTimeout, strings.Trim(fmt.Sprint(schedule), "[]"), serviceLease,
+		javaRoute, r.topic(javaRoute))
 	if err := os.WriteFile(filepath.Join(r.dir, "reprise.yaml"), []byte(config), 0o600); err != nil {
 		return err
 	}
@@ -175,11 +184,32 @@ func (r *run) prepare(ctx context.Context) error {
 	for _, replica := range []string{"1", "2"} {
 		r.bridges = append(r.bridges, &node{name: "bridge" + replica, path: r.programs.reprise, runner: runner, args: []string{"bridge", "--listen", "127.0.0.1:0", "--log-format", "json"}})
 		r.workers = append(r.workers, &node{name: "worker" + replica, path: r.programs.reprise, runner: runner, args: []string{"worker"}})
-		r.hosts = append(r.hosts, &node{name: "host" + replica, path: r.programs.host, runner: runner.With(hostVariable + "=" + r.topic(txRoute))})
+		r.hosts = append(r.hosts, &node{name: "host" + replica, path: r.programs.host, runner: runner.With(hostVariable + "=" + r.topic(""))})
 	}
 	for _, n := range r.nodes() {
 		r.cleanups = append(r.cleanups, n.disconnect)
 		if err := n.connect(servers); err != nil {
+			return err
+		}
+	}
+	r.java, err = r.javaConsumer(ctx, runner)
+	return err
+}
+
+// createTopics puts orderedRoute's on one broker, because a key's queue changes with the number of queues.
+func (r *run) createTopics(ctx context.Context) error {
+	brokers, err := r.admin.Brokers(ctx)
+	if err != nil {
+		return err
+	}
+	for _, route := range routes {
+		if route == orderedRoute {
+			err = r.admin.SetPlacement(ctx, r.topic(route),
+				rocketmq.Placement{Broker: brokers[0], Readable: true, Writable: true, ReadQueues: 4, WriteQueues: 4})
+		} else {
+			err = r.admin.CreateTopic(ctx, r.topic(route), 4)
+		}
+		if err = errors.Join(err, r.admin.CreateGroup(ctx, r.topic(route))); err != nil {
 			return err
 		}
 	}

@@ -65,7 +65,9 @@ func (e estate) namesLackingDrainGroup(t *testing.T) {
 func (e estate) confirmsAndNamesDeadMaster(t *testing.T) {
 	const letters = 20
 	require.NoError(t, e.Admin.CreateTopic(t.Context(), "orders", 1))
-	e.Publish(t, brokertest.Numbered(rocketmq.DeadLetterTopic("order-svc"), letters)...)
+	for _, broker := range slices.Repeat([]string{e.stack.Broker, e.stack.SecondBroker}, letters/2) {
+		e.Store(t, broker, rocketmq.DeadLetterTopic("order-svc"), map[string]string{"RETRY_TOPIC": "orders"})
+	}
 	var handled atomic.Int64
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan struct{})
@@ -73,10 +75,11 @@ func (e estate) confirmsAndNamesDeadMaster(t *testing.T) {
 	go func() {
 		defer close(stopped)
 		sub := rocketmq.Subscription{Topic: "orders", Group: "order-svc"}
-		assert.NoError(t, rocketmq.Consume(ctx, e.Cluster, sub, func(_ context.Context, batch []rocketmq.Message) error {
+		handle := func(_ context.Context, batch []rocketmq.Message) error {
 			handled.Add(int64(len(batch)))
 			return nil
-		}))
+		}
+		assert.NoError(t, rocketmq.Consume(ctx, e.Cluster, sub, brokertest.InAnyOrder(handle)))
 	}()
 
 	d := deployOn(t, "alerts: {interval: 200ms}\nroutes:\n"+handingBack("orders", "order-svc"), e.ordinary...)
@@ -95,7 +98,7 @@ func (e estate) confirmsAndNamesDeadMaster(t *testing.T) {
 	d.Eventually("an alert names the broker", func() bool {
 		return slices.ContainsFunc(e2e.JSON[view.Alert](d, "alerts"), func(a view.Alert) bool { return strings.Contains(a.Summary, news) })
 	})
-	require.Contains(t, d.MustRun("routes", "list"), news)
+	require.Contains(t, d.Run("routes", "list").Stderr, news)
 	require.Equal(t, []string{"broker-b"}, routeNamed(d, "orders").SourceHealth.SilentBrokers)
 	require.Contains(t, scrape(t, serve), `reprise_source_silent_brokers{route="orders"} 1`)
 	require.Contains(t, fmt.Sprint(diagnose(t, d)), news)

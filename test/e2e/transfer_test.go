@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/test/e2e"
+	"github.com/reprise-mq/reprise/test/kit/brokertest"
 	"github.com/reprise-mq/reprise/test/kit/javatest"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
@@ -77,12 +78,13 @@ func TestDashboardRowAndDrainedDeadLetterAreOneMessage(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), e2e.Patience)
 	defer stop()
 	reader := rocketmq.Subscription{Topic: rocketmq.DeadLetterTopic(group), Group: stacktest.Name(t, "dashboard"), FromFirst: true}
-	require.NoError(t, rocketmq.Consume(ctx, cluster, reader, func(_ context.Context, messages []rocketmq.Message) error {
+	handle := func(_ context.Context, messages []rocketmq.Message) error {
 		if failed = append(failed, messages...); len(failed) == 2 {
 			stop()
 		}
 		return nil
-	}))
+	}
+	require.NoError(t, rocketmq.Consume(ctx, cluster, reader, brokertest.InAnyOrder(handle)))
 	require.Len(t, failed, 2)
 
 	spreadsheet := func(messages ...rocketmq.Message) string {

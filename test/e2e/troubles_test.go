@@ -56,10 +56,10 @@ routes:
 	execute(t, d.DatabaseURL, `update reprise.routes set worked_at = now() - interval '1 minute'`)
 
 	awaitAlert("no worker runs")
-	require.Contains(t, d.MustRun("routes", "list"), "no worker runs")
+	require.Contains(t, d.Run("routes", "list").Stderr, "no worker runs")
 	temporal.Set(faultproxy.Cut)
 	awaitAlert("Temporal does not answer")
-	require.Contains(t, d.MustRun("routes", "list"), "Temporal does not answer")
+	require.Contains(t, d.Run("routes", "list").Stderr, "Temporal does not answer")
 	postgres.Set(faultproxy.Cut)
 	awaitAlert("cannot write to Postgres")
 

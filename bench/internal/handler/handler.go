@@ -26,6 +26,10 @@ const rounding = 2 * time.Millisecond
 type Behaviour struct {
 	// Failures is how many calls get a 500 before one gets a 200.
 	Failures int
+	// FailingEvery, unless 0, leaves those failures to one message in so many.
+	FailingEvery int
+	// Keys, if set, has each message's order key. None may be called before the last with its key has succeeded.
+	Keys []int
 	// Step is the least time from a failure to the next call.
 	Step time.Duration
 	// Delay is how long each call takes, unless the server stops first.
@@ -33,8 +37,10 @@ type Behaviour struct {
 }
 
 type record struct {
-	checksum uint32
-	calls    int
+	checksum        uint32
+	calls, failures int
+	// previous is the last message with the same order key, if there is one.
+	previous *record
 	failedAt time.Time
 }
 
@@ -56,8 +62,16 @@ type Handler struct {
 func New(messages []wire.IntakeMessage, behaviour Behaviour) *Handler {
 	h := &Handler{behaviour: behaviour, done: make(chan struct{}), records: make([]record, len(messages))}
 	h.first, _ = corpus.Number(messages[0].ID)
+	lastWithKey := map[int]*record{}
 	for i, m := range messages {
-		h.records[i].checksum = crc32.ChecksumIEEE([]byte(m.Body))
+		r := &h.records[i]
+		r.checksum = crc32.ChecksumIEEE([]byte(m.Body))
+		if i%max(behaviour.FailingEvery, 1) == 0 {
+			r.failures = behaviour.Failures
+		}
+		if behaviour.Keys != nil {
+			r.previous, lastWithKey[behaviour.Keys[i]] = lastWithKey[behaviour.Keys[i]], r
+		}
 	}
 	return h
 }
@@ -94,7 +108,10 @@ func (h *Handler) call(id string, checksum uint32, arrived time.Time) bool {
 	if checksum != m.checksum {
 		h.fault = fmt.Errorf("message %d arrived with another body", number)
 	}
-	if m.calls++; m.calls > h.behaviour.Failures+1 {
+	if m.previous != nil && m.previous.calls <= m.previous.failures {
+		h.fault = fmt.Errorf("message %d overtook an earlier one with its key", number)
+	}
+	if m.calls++; m.calls > m.failures+1 {
 		return true
 	}
 	if !m.failedAt.IsZero() {
@@ -103,7 +120,7 @@ func (h *Handler) call(id string, checksum uint32, arrived time.Time) bool {
 			h.fault = fmt.Errorf("message %d was retried %s early", number, -late)
 		}
 	}
-	if m.calls <= h.behaviour.Failures {
+	if m.calls <= m.failures {
 		m.failedAt = time.Now()
 		return false
 	}
@@ -154,7 +171,7 @@ func (h *Handler) Check(sent int) error {
 	for i, m := range h.records {
 		want := 0
 		if i < sent {
-			want = h.behaviour.Failures + 1
+			want = m.failures + 1
 		}
 		if m.calls != want {
 			wrong++

@@ -48,6 +48,8 @@ func pushConsumer(ctx context.Context, job Job) (func() error, error) {
 		consumer.WithConsumeGoroutineNums(job.Tuning.Workers),
 		consumer.WithConsumeMessageBatchMaxSize(job.Tuning.Batch),
 		consumer.WithConsumeConcurrentlyMaxSpan(readAhead),
+		consumer.WithConsumerOrder(job.Kind == ConsumerOrderly),
+		consumer.WithSuspendCurrentQueueTimeMillis(Step),
 	)
 	if err != nil {
 		return nil, err
@@ -57,6 +59,9 @@ func pushConsumer(ctx context.Context, job Job) (func() error, error) {
 		for _, m := range batch {
 			if deliver(ctx, m.MsgId, m.Body) == nil {
 				continue
+			}
+			if job.Kind == ConsumerOrderly {
+				return consumer.SuspendCurrentQueueAMoment, nil
 			}
 			if options, ok := primitive.GetConcurrentlyCtx(ctx); ok && job.Kind == ConsumerGivingUp {
 				options.DelayLevelWhenNextConsume = -1

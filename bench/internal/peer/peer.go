@@ -31,6 +31,8 @@ const (
 	Temporal          Kind = "temporal"
 	Consumer          Kind = "consumer"
 	ConsumerUnguarded Kind = "consumer-unguarded"
+	// ConsumerOrderly stops a queue for one Step after a failure. It has no dedupe check.
+	ConsumerOrderly Kind = "consumer-orderly"
 	// ConsumerGivingUp sends a message to the broker's dead-letter topic at its first failure.
 	ConsumerGivingUp Kind = "consumer-giving-up"
 	GoHandler        Kind = "go-handler"
@@ -105,6 +107,7 @@ type program func(context.Context, Job) (work func() error, err error)
 var programs = map[Kind]program{
 	River: riverStorm, RiverRetry: riverRedrive, RiverRetrySQL: riverRedrive, Temporal: workflowEach,
 	Consumer: pushConsumer, ConsumerUnguarded: pushConsumer, ConsumerGivingUp: pushConsumer, GoHandler: goHandler,
+	ConsumerOrderly: pushConsumer,
 }
 
 // Main is the child's side of Start. It reads a Job from standard input, prints

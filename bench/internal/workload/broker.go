@@ -24,12 +24,19 @@ func (t *trial) admin() *rocketmq.Admin {
 	return admin
 }
 
-// topic returns a topic that holds exactly c's messages. It also creates the
-// trial's consumer group, since a push consumer is slow to find a retry topic that appears later.
+// topic returns a topic that holds exactly c's messages.
 func (t *trial) topic(c corpus.Corpus, messages []wire.IntakeMessage) string {
+	return t.fill(topicContent{Corpus: c}, func(sender *rocketmq.Sender, topic string) {
+		t.concurrently(producers, len(messages), func(i int) error { return t.send(sender, topic, messages[i]) })
+	})
+}
+
+// fill returns the topic with this content, which produce fills if there is none yet. It also creates
+// the trial's consumer group, since a push consumer is slow to find a retry topic that appears later.
+func (t *trial) fill(content topicContent, produce func(sender *rocketmq.Sender, topic string)) string {
 	admin := t.admin()
 	t.check(admin.CreateGroup(t.ctx, t.name))
-	if topic, ok := t.lab.topics[c]; ok {
+	if topic, ok := t.lab.topics[content]; ok {
 		return topic
 	}
 	topic := "orders-" + t.name
@@ -37,12 +44,14 @@ func (t *trial) topic(c corpus.Corpus, messages []wire.IntakeMessage) string {
 	sender, err := rocketmq.NewSender(t.cluster())
 	t.check(err)
 	defer sender.Close()
-	t.concurrently(producers, len(messages), func(i int) error {
-		m := messages[i]
-		return sender.Send(t.ctx, rocketmq.Message{ID: m.ID, Topic: topic, Tag: m.Tag, Keys: m.Keys, Properties: m.Properties, Body: []byte(m.Body)})
-	})
-	t.lab.topics[c] = topic
+	produce(sender, topic)
+	t.lab.topics[content] = topic
 	return topic
+}
+
+func (t *trial) send(sender *rocketmq.Sender, topic string, m wire.IntakeMessage) error {
+	return sender.Send(t.ctx, rocketmq.Message{ID: m.ID, Topic: topic, Tag: m.Tag, Keys: m.Keys, Properties: m.Properties,
+		Body: []byte(m.Body)})
 }
 
 func (t *trial) consume(topic string) string {

@@ -44,12 +44,17 @@ type Lab struct {
 	servers usage.Processes
 	run     report.Run
 	// topics are filled once, and read by a new group in each trial.
-	topics map[corpus.Corpus]string
+	topics map[topicContent]string
+}
+
+type topicContent struct {
+	corpus.Corpus
+	keyed bool
 }
 
 // Open starts or finds the servers that the selected cases need.
 func Open(ctx context.Context, settings Settings, selected []Case) (*Lab, error) {
-	l := &Lab{Settings: settings, topics: map[corpus.Corpus]string{}}
+	l := &Lab{Settings: settings, topics: map[topicContent]string{}}
 	_, err := l.tuning(peer.Job{})
 	if err != nil {
 		return nil, err

@@ -87,20 +87,23 @@ func temporalEach(t *trial) {
 	t.recordRate(report.Rate, t.race(p, f, t.allCompleted()))
 }
 
-// The clock of a topic's reader starts at its first delivery, which leaves out the time it takes to join its group.
 func repriseFromTopic(failures int) func(*trial) {
 	return func(t *trial) {
 		messages := t.corpus(kib).Messages()
 		f := t.function(messages, handler.Behaviour{Failures: failures, Step: peer.Step})
-		s := t.install(httpRoute(t.name, f, everySecond, t.consume(t.topic(t.corpus(kib), messages))))
-		took := t.clock(func() {
-			s.start("serve")
-			s.drain(t.name, f)
-			t.until(func() bool { return ask[int](t, repriseFinished) == t.messages })
-		})
-		t.verify(f)
-		t.recordRate(report.Rate, took.from(f.FirstCall()))
+		t.readTopic(t.install(httpRoute(t.name, f, everySecond, t.consume(t.topic(t.corpus(kib), messages)))), f)
 	}
+}
+
+// readTopic starts its clock at the first delivery, which leaves out the time that it takes to join a group.
+func (t *trial) readTopic(s *service, f function) {
+	took := t.clock(func() {
+		s.start("serve")
+		s.drain(t.name, f)
+		t.until(func() bool { return ask[int](t, repriseFinished) == t.messages })
+	})
+	t.verify(f)
+	t.recordRate(report.Rate, took.from(f.FirstCall()))
 }
 
 func consumerFromTopic(kind peer.Kind, failures int) func(*trial) {

@@ -76,7 +76,6 @@ func drainAndHandBack(t *trial) {
 		})
 	}))
 	s.awaitWorkflows()
-	// A canary would only add its wait for a return.
 	t.recordRate("hand-back, until consumed", s.redrive(t.name, f, view.JobOptions{Canary: new(0)}))
 }
 

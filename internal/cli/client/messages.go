@@ -56,6 +56,17 @@ func (c *Client) CountRetries(ctx context.Context, filter view.Filter) (int64, e
 	return count.Count, err
 }
 
+// BlockedKeys lists the order keys that have been blocked longest. An empty route matches all.
+func (c *Client) BlockedKeys(ctx context.Context, route string, limit int) (view.BlockedKeys, error) {
+	return get[view.BlockedKeys](ctx, c, "/retries/blocked", params("route", route, "limit", number(int64(limit))))
+}
+
+// CountBlockedBy counts the messages that the matching dead letters block.
+func (c *Client) CountBlockedBy(ctx context.Context, filter view.Filter) (int64, error) {
+	count, err := get[wire.Count](ctx, c, "/dead-letters/blocking", filter.Query())
+	return count.Count, err
+}
+
 // RetryNow ends the wait of the messages that match.
 func (c *Client) RetryNow(ctx context.Context, request wire.BulkRequest) (view.BulkResult, error) {
 	return post[view.BulkResult](ctx, c, "/retries/now", nil, request)

@@ -3,6 +3,7 @@ package source
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/delivery"
@@ -12,33 +13,36 @@ import (
 )
 
 // Consume delivers a topic's messages to the route's target until ctx ends. A
-// message is acknowledged once it is done or its failure is committed.
+// message is acknowledged once it is done or has been committed to the ledger.
 func Consume(ctx context.Context, cluster rocketmq.Cluster, sub rocketmq.Subscription, in *intake.Intake, r *delivery.Route) error {
-	return rocketmq.Consume(ctx, cluster, sub, func(ctx context.Context, messages []rocketmq.Message) error {
-		return Deliver(ctx, in, r, messages)
+	var foundOrderly atomic.Bool
+	return rocketmq.Consume(ctx, cluster, sub, rocketmq.Handlers{
+		Orderly: func(ctx context.Context) error {
+			foundOrderly.Store(true)
+			return in.NoteOrderlyGroup(ctx, r, sub.Group)
+		},
+		Queue: func(ctx context.Context, name string) rocketmq.BatchHandler {
+			sequence := in.NewSequence(ctx, r)
+			return func(messages []rocketmq.Message) func() error {
+				queue := route.Queue{Name: name, Orderly: foundOrderly.Load() || r.OrderlyGroup() == sub.Group}
+				arrivals := make([]intake.Arrival, len(messages))
+				for i, m := range messages {
+					arrivals[i] = ArrivalOf(m, queue)
+				}
+				return sequence.Add(arrivals)
+			}
+		},
 	})
 }
 
-// Deliver makes the first delivery of messages from a broker, and parks those whose body could not be decoded.
-func Deliver(ctx context.Context, in *intake.Intake, r *delivery.Route, messages []rocketmq.Message) error {
-	arrivals := make([]intake.Arrival, 0, len(messages))
-	var damaged []intake.Failure
-	for _, m := range messages {
-		if m.Damage != "" {
-			damaged = append(damaged, intake.Failure{Message: Plain(m), Error: m.Damage, Park: route.Undecodable})
-			continue
-		}
-		arrival := intake.Arrival{Message: Plain(m), Deliveries: m.Deliveries}
-		if m.SentBack {
-			// In a retry topic the members of a producer's batch can share an ID.
-			arrival.Member = m.Origin
-		}
-		arrivals = append(arrivals, arrival)
+// ArrivalOf is a broker's message as intake takes it.
+func ArrivalOf(m rocketmq.Message, from route.Queue) intake.Arrival {
+	arrival := intake.Arrival{Message: Plain(m), Deliveries: m.Deliveries, Queue: from, Damage: m.Damage}
+	// In a retry topic, and for rocketmq-client-go, the members of a producer's batch can share an ID.
+	if m.SentBack || m.MayShareID {
+		arrival.Member = m.Origin
 	}
-	if _, err := in.Accept(ctx, r, damaged); err != nil {
-		return err
-	}
-	return in.Deliver(ctx, r, arrivals)
+	return arrival
 }
 
 // Plain is a broker's message as handlers see it.

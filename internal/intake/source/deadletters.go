@@ -82,8 +82,12 @@ func DrainGroup(group string) string {
 func Drain(ctx context.Context, cluster rocketmq.Cluster, from DeadLetters, in *intake.Intake, r *delivery.Route) error {
 	drain := func(ctx context.Context, group string) error {
 		sub := from.Subscription(group)
-		err := rocketmq.Consume(ctx, cluster, sub, func(ctx context.Context, messages []rocketmq.Message) error {
-			return acceptDeadLetters(ctx, in, r, group, messages)
+		err := rocketmq.Consume(ctx, cluster, sub, rocketmq.Handlers{
+			Queue: func(ctx context.Context, name string) rocketmq.BatchHandler {
+				return keepingOrder(ctx, r, route.Queue{Name: name}, func(messages []rocketmq.Message) error {
+					return acceptDeadLetters(ctx, in, r, group, route.Queue{Name: name}, messages)
+				})
+			},
 		})
 		if err != nil {
 			return fmt.Errorf("drain the dead letters of %s: %w", group, err)
@@ -137,7 +141,34 @@ func discover(ctx context.Context, cluster rocketmq.Cluster, from DeadLetters, d
 	}
 }
 
-func acceptDeadLetters(ctx context.Context, in *intake.Intake, r *delivery.Route, group string, messages []rocketmq.Message) error {
+// keepingOrder has each batch with an ordered message wait until the last such batch has been accepted.
+func keepingOrder(ctx context.Context, r *delivery.Route, queue route.Queue, accept func([]rocketmq.Message) error) rocketmq.BatchHandler {
+	last := make(chan struct{})
+	close(last)
+	return func(messages []rocketmq.Message) func() error {
+		if !slices.ContainsFunc(messages, func(m rocketmq.Message) bool { return r.Order.KeyOf(new(Plain(m)), queue) != "" }) {
+			return func() error { return accept(messages) }
+		}
+		previous, accepted := last, make(chan struct{})
+		last = accepted
+		return func() error {
+			select {
+			case <-previous:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			err := accept(messages)
+			if err == nil {
+				close(accepted)
+			}
+			return err
+		}
+	}
+}
+
+func acceptDeadLetters(
+	ctx context.Context, in *intake.Intake, r *delivery.Route, group string, queue route.Queue, messages []rocketmq.Message,
+) error {
 	var (
 		failures []intake.Failure
 		returns  []intake.Return
@@ -151,7 +182,8 @@ func acceptDeadLetters(ctx context.Context, in *intake.Intake, r *delivery.Route
 		return err
 	}
 	for i, m := range messages {
-		f := intake.Failure{Message: Plain(m), Member: m.Origin, Scope: group, Deliveries: m.Deliveries, Error: reports[i].Error}
+		f := intake.Failure{Message: Plain(m), Member: m.Origin, Scope: group, Queue: queue,
+			Deliveries: m.Deliveries, Error: reports[i].Error}
 		f.Message.Properties = target.FromGroup(group, m.Properties)
 		stamp, handedBack := target.StampOf(r.Name, group, m)
 		switch {

@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/test/kit/brokertest"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
 
 func TestAConsumersErrorJoinsItsDeadLetterWhicheverComesFirst(t *testing.T) {
@@ -63,9 +64,7 @@ func TestDeadLettersAreReadFromTheTopicThatACloudSavesThemIn(t *testing.T) {
 	b := brokertest.Shared(t)
 	sub := b.Subscription(t, 2)
 	d := startDrain(t, b, source.DeadLetters{Groups: []string{sub.Group}, Topic: sub.Topic}, route.Spec{Policy: retries(0)}, nil)
-	saved := brokertest.Order(sub.Topic)
-	saved.Properties["DLQ_ORIGIN_TOPIC"], saved.Properties["DLQ_ORIGIN_MESSAGE_ID"] = "orders", "first-id"
-	b.Publish(t, saved)
+	b.Store(t, stacktest.Shared(t).Broker, sub.Topic, map[string]string{"DLQ_ORIGIN_TOPIC": "orders", "DLQ_ORIGIN_MESSAGE_ID": "first-id"})
 	d.await("first-id orders "+sub.Group, `select coalesce(string_agg(
 		concat_ws(' ', message_id, topic, properties->>'REPRISE_GROUP'), ''), '') from reprise.messages`)
 }

@@ -66,3 +66,17 @@ func (b Broker) Configure(t *testing.T, addr string, settings ...string) {
 	const updateBrokerConfig = 25
 	b.OperateOn(t, addr, remoting.Command{Code: updateBrokerConfig, Body: []byte(strings.Join(settings, "\n"))})
 }
+
+// Store puts a message in a topic's first queue on one broker, with properties that only a broker would set.
+func (b Broker) Store(t *testing.T, addr, topic string, properties map[string]string) {
+	t.Helper()
+	const send = 10
+	encoded := "UNIQ_KEY\x01" + rocketmq.NewID() + "\x02"
+	for name, value := range properties {
+		encoded += name + "\x01" + value + "\x02"
+	}
+	b.OperateOn(t, addr, remoting.Command{Code: send, Body: []byte("order"), Fields: remoting.Fields{
+		"producerGroup": "test", "topic": topic, "defaultTopic": "TBW102", "defaultTopicQueueNums": "1", "queueId": "0",
+		"sysFlag": "0", "bornTimestamp": "0", "flag": "0", "properties": encoded,
+	}})
+}

@@ -24,9 +24,9 @@ const (
 
 // Options are all optional.
 type Options struct {
-	// Old is replaced by New wherever it appears in one read from the server. That
-	// sends clients to another proxy when a server gives out addresses.
-	Old, New string
+	// Rename has each text that is replaced wherever it appears in one read from the
+	// server. That sends clients to another proxy when a server gives out addresses.
+	Rename map[string]string
 }
 
 // Proxy is safe for concurrent use.
@@ -106,8 +106,10 @@ func (p *Proxy) pass(client, from, to net.Conn, replies bool) {
 			return
 		}
 		data := buffer[:n]
-		if replies && p.options.Old != "" {
-			data = bytes.ReplaceAll(data, []byte(p.options.Old), []byte(p.options.New))
+		for old, renamed := range p.options.Rename {
+			if replies {
+				data = bytes.ReplaceAll(data, []byte(old), []byte(renamed))
+			}
 		}
 		if _, failed := to.Write(data); err != nil || failed != nil {
 			return

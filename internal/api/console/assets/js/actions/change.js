@@ -5,12 +5,12 @@ import { selecting } from "../filter.js";
 import { number, plural, sentence } from "../format.js";
 import { ask, reasonField, scope } from "../ui/dialog.js";
 import { refresh } from "../ui/live.js";
-import { button, toast } from "../ui/parts.js";
+import { button, notice, toast } from "../ui/parts.js";
 
-export const discard = { verb: "Discard", done: "Discarded", list: "/dead-letters", path: "discard", state: "parked", danger: true, effect: "A discarded message is not delivered. It can be restored until it is purged." };
+export const discard = { verb: "Discard", done: "Discarded", list: "/dead-letters", path: "discard", state: "parked", danger: true, releases: true, effect: "A discarded message is not delivered. It can be restored until it is purged." };
 export const discardHandedBack = { ...discard, state: "handed_back", effect: "This closes a message that its consumer has dealt with. If it returns after all, it is dropped." };
 export const restore = { verb: "Restore", done: "Restored", list: "/dead-letters", path: "restore", state: "discarded", effect: "A restored message is parked again." };
-export const restoreHandedBack = { ...restore, state: "handed_back", effect: "This parks a message again, for when the broker has lost it. If its consumer did get it, a redrive repeats it." };
+export const restoreHandedBack = { ...restore, state: "handed_back", effect: "This parks a message again, for when its consumer never got it. If its consumer did get it, a redrive repeats it." };
 export const retryNow = { verb: "Retry", done: "Retrying", list: "/retries", path: "now", effect: "This skips the rest of the wait." };
 export const park = { verb: "Park", done: "Parked", list: "/retries", path: "park", effect: "A parked message gets no more retries, and stays in the DLQ." };
 
@@ -22,9 +22,14 @@ async function askChange(change, filter, changed) {
   const { now } = await get("/overview");
   const { count } = await get(`${change.list}/count`, inState);
   if (count === 0) return toast("warn", `Nothing that is selected is ${change.state ?? "waiting"} any more.`);
+  const { count: released } = change.releases ? await get("/dead-letters/blocking", inState) : { count: 0 };
   ask({
     title: `${change.verb} ${plural(count, "message")}`,
-    body: [scope(filter, change.effect), reasonField(change.danger)],
+    body: [
+      scope(filter, change.effect),
+      released > 0 && notice("warn", `This releases ${plural(released, "blocked message")}`, "They will be delivered without what is discarded."),
+      reasonField(change.danger),
+    ],
     confirm: change.verb,
     danger: change.danger,
     async submit({ reason }) {

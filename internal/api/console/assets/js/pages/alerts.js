@@ -11,6 +11,11 @@ const kinds = {
   backlog: ["Backlog", "warn", "/retries"],
   failing: ["Failing", "bad", "/retries"],
   breaker_open: ["Breaker open", "bad", "/"],
+  stalled: ["Stalled", "bad", "/"],
+  source: ["Source", "bad", "/"],
+  expiring: ["About to expire", "bad", "/"],
+  expired: ["Hand-backs expired", "bad", "/dead-letters"],
+  blocked: ["Blocked", "warn", "/"],
 };
 
 export const alertBadge = ({ kind, cleared_at: cleared }) => badge(kinds[kind][0], cleared ? "quiet" : kinds[kind][1]);
@@ -27,7 +32,7 @@ const columns = [
 ];
 
 export const alertsPage = (signal) => [
-  heading("Alerts", "One for each new cause, surge, failing route, growing backlog or open breaker."),
+  heading("Alerts", "One for each new cause, surge or growing backlog, and for whatever keeps a route from moving."),
   live(signal, {
     load: () => get("/alerts", { route: parameter("route"), cursor: parameter("cursor") }, signal),
     every: () => 5,

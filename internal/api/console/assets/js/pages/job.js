@@ -49,7 +49,13 @@ function verdict({ state, detail, counts }, failure) {
     case "stopped":
       return notice("bad", sentence(detail), `The other ${number(counts.pending)} are untouched. Fix the cause, then resume.`, example);
     case "finished":
-      return counts.failed > 0 && notice("warn", `${plural(counts.failed, "message")} failed again`, "The results below give each error.", example);
+      return [
+        counts.failed > 0 && notice("warn", `${plural(counts.failed, "message")} failed again`, "The results below give each error.", example),
+        counts.handed_back > 0 && notice("warn", `${plural(counts.handed_back, "message")} handed back unconfirmed`,
+          "The results below say why there is no proof. Check the consumer's own record, and then discard or restore them."),
+        counts.blocked > 0 && notice("warn", `${plural(counts.blocked, "message")} blocked`,
+          "Each follows once the earlier message with its order key has succeeded or is discarded."),
+      ];
     default:
       return detail && notice("info", null, sentence(detail));
   }
@@ -107,7 +113,7 @@ export const jobPage = (signal, id) => live(signal, {
     get(`/jobs/${id}/results`, { result: parameter("result"), cursor: parameter("cursor"), limit: 25 }, signal),
     get(`/jobs/${id}/results`, { result: "failed", limit: 1 }, signal),
   ]),
-  every: ([job]) => (ended(job) && !job.counts.running ? 10 : 1),
+  every: ([job]) => (ended(job) && !job.counts.running && !job.counts.confirming ? 10 : 1),
   draw: ([job, page, failures]) => [
     heading([`Job ${job.id}`, badge(job.state)], describe(fromRequest(job.filter)), workflowButton(job.workflow_url), mayOperate() && actions(job)),
     h("div.stack", null, verdict(job, failures.items[0])),

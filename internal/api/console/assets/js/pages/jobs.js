@@ -10,9 +10,9 @@ import { pager, table } from "../ui/table.js";
 const states = ["preview", "canary", "running", "paused", "stopped", "cancelled", "finished"];
 
 /** What can become of a message in a job, in the order of the progress bar. */
-export const results = ["resolved", "handed_back", "failed", "skipped", "running", "pending"];
+export const results = ["resolved", "handed_back", "failed", "skipped", "confirming", "blocked", "running", "pending"];
 
-export const settled = ({ total, pending, running }) => total - pending - running;
+export const settled = ({ total, pending, running, confirming, blocked }) => total - pending - running - confirming - blocked;
 
 export const progress = (counts, classes) =>
   bar(results.filter((result) => result !== "pending").map((result) => [toneOf(result), counts[result]]), counts.total, classes);

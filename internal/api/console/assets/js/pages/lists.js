@@ -90,8 +90,8 @@ export const deadLettersPage = (signal) => [
   messageList(signal, {
     path: "/dead-letters", noun: "dead letter", nothing: noDeadLetters, actions: deadLetterActions, every: 0,
     columns: [
-      !showsParked() && ["State", (m) => badge(m.state)],
-      ["Parked", (m) => [ago(m.parked_at), aside(label(m.reason))]],
+      !showsParked() && ["State", (m) => badge(m.unconfirmed ? "unconfirmed" : m.state)],
+      ["Parked", (m) => [ago(m.parked_at), aside(label(m.reason) + (m.blocks ? `, blocks ${number(m.blocks)}` : ""))]],
     ],
   }),
 ];
@@ -99,11 +99,13 @@ export const deadLettersPage = (signal) => [
 export const nextAttempt = (m) => (m.running ? "Running" : Date.parse(m.due_at) < Date.now() ? ["Due ", ago(m.due_at)] : ago(m.due_at));
 
 export const retriesPage = (signal) => [
-  heading("Retries", "Messages that have failed and wait for their next attempt."),
+  heading("Retries", "Messages that wait for their next attempt, or for an earlier message with their order key."),
   filterForm(signal, false),
   messageList(signal, {
     path: "/retries", noun: "waiting message", every: 5,
-    columns: [["Next attempt", (m) => [nextAttempt(m), aside(m.retry ? `Retry ${m.retry}` : "Delivery or redrive")]]],
+    columns: [["Next attempt", (m) => (m.behind
+      ? [badge("blocked"), messageLink(m.behind, `Behind ${m.behind}`)]
+      : [nextAttempt(m), aside(m.retry ? `Retry ${m.retry}` : "Delivery or redrive")])]],
     nothing: (filter) => (narrows(filter)
       ? empty("search", "Nothing matches", "No waiting message passes these filters.", linkButton("/retries", "Clear the filters"))
       : empty("check", "Nothing is waiting", "A message that fails shows here until it succeeds or is parked.")),

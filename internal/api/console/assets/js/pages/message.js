@@ -3,7 +3,7 @@ import { askEdit } from "../actions/edit.js";
 import { askRedriveOne } from "../actions/redrive.js";
 import { download, get, url } from "../api.js";
 import { h } from "../dom.js";
-import { label, number, size } from "../format.js";
+import { label, number, plural, sentence, size } from "../format.js";
 import { parameter } from "../router.js";
 import { mayOperate } from "../session.js";
 import { bodyViews } from "../ui/body.js";
@@ -29,6 +29,8 @@ function actions(m) {
       return changeButton(restore, filter, { classes: ".primary" });
     case "handed_back":
       return [changeButton(discardHandedBack, filter), changeButton(restoreHandedBack, filter)];
+    case "blocked":
+      return changeButton(park, filter);
     case "waiting":
       return [changeButton(park, filter), changeButton(retryNow, filter, { classes: ".primary", suffix: " now" })];
   }
@@ -43,7 +45,12 @@ function verdict(m) {
     case "discarded":
       return notice("quiet", "Discarded", m.note);
     case "handed_back":
-      return notice("info", "Handed back", "The broker has stored it for its consumer group. If it fails there, it returns to this page.");
+      return m.unconfirmed
+        ? notice("warn", "Handed back, unconfirmed", `${sentence(m.note)}. Check the consumer's own record, and then discard or restore it.`)
+        : notice("info", "Handed back, waiting for proof", `${sentence(m.awaits)}. If it fails there, it returns to this page.`);
+    case "blocked":
+      return notice("warn", "Blocked", "It waits for ", link(`/messages/${m.behind}`, `message ${m.behind}`),
+        ", which has the same order key, and uses up no retries meanwhile.");
   }
 }
 
@@ -57,12 +64,13 @@ function bodyCard(m, chosen, choose) {
 }
 
 function details(m) {
-  const like = (name, value) => value && link(url(m.state === "waiting" ? "/retries" : "/dead-letters", { route: m.route, [name]: value }), value);
+  const like = (name, value) => value && link(url(m.state === "waiting" || m.state === "blocked" ? "/retries" : "/dead-letters", { route: m.route, [name]: value }), value);
   return facts([
     ["Route", link(url("/", { route: m.route }), m.route)],
     ["Topic", like("topic", m.topic)],
     ["Tag", like("tag", m.tag)],
     ["Keys", m.keys?.length && m.keys.map((key) => h("div", null, like("key", key)))],
+    ["Order key", m.order_key && h("code", null, m.order_key)],
     ["Cause", like("cause", m.cause)],
     ["Policy", `${m.policy || "custom"}, ${m.max_retries} retries`],
     ["Next attempt", inFlight(m) && nextAttempt(m)],
@@ -94,10 +102,11 @@ export function messagePage(signal, id) {
   let view;
   return live(signal, {
     load: () => get(`/messages/${id}`, { route: parameter("route") }, signal),
-    every: (m) => (inFlight(m) ? 1 : 10),
+    every: (m) => (inFlight(m) || m.awaits || m.behind ? 1 : 10),
     draw: (m, redraw) => [
       heading([`Message ${m.id}`, badge(m.state)], h("code", null, m.message_id), workflowButton(m.workflow_url), mayOperate() && actions(m)),
-      h("div.stack", null, verdict(m)),
+      h("div.stack", null, verdict(m),
+        m.blocks > 0 && notice("warn", `It blocks ${plural(m.blocks, "later message")}`, "They follow once it has succeeded or is discarded.")),
       h("div.split", null,
         h("div.stack", null,
           bodyCard(m, view, (name) => {

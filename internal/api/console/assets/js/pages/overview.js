@@ -1,12 +1,12 @@
 import { askControl } from "../actions/change.js";
 import { get, url } from "../api.js";
 import { h } from "../dom.js";
-import { duration, number, plural, relative } from "../format.js";
+import { duration, number, plural, relative, sentence } from "../format.js";
 import { here, parameter } from "../router.js";
 import { mayOperate } from "../session.js";
 import { chart, legend } from "../ui/chart.js";
 import { live } from "../ui/live.js";
-import { ago, aside, badge, button, card, empty, heading, link, linkButton, notice, tabs } from "../ui/parts.js";
+import { ago, aside, badge, button, card, empty, heading, link, linkButton, none, notice, tabs } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { alertAddress, alertBadge } from "./alerts.js";
 
@@ -29,6 +29,22 @@ const breakerNotice = ({ name, breaker, breaker_since: since, breaker_cause: cau
   ? notice("warn", `The breaker of ${name} opened ${relative(since)}`, "Its target is unreachable, so retries are held without being used up. ", h("code", null, cause))
   : notice("bad", `The breaker of ${name} has reached its limit`, "Its target is still unreachable, and retries count again. ", h("code", null, cause)));
 
+const troubleNotices = ({ name, troubles = [] }) =>
+  troubles.map(({ detail, since }) => notice("bad", `${name} needs attention, since ${relative(since)}`, sentence(detail)));
+
+function unread({ source_health: source }) {
+  if (!source) return none();
+  return [number(source.lag), source.oldest_unread && aside(`oldest ${relative(source.oldest_unread)}`)];
+}
+
+const blockedKeyColumns = [
+  ["Order key", (key) => [h("code", null, key.order_key), aside(key.route)]],
+  ["Behind", (key) => [link(`/messages/${key.head}`, `Message ${key.head}`), aside(key.head_cause)], ".fill"],
+  ["Which is", (key) => badge(key.head_state)],
+  ["Blocked", (key) => number(key.blocked), ".number"],
+  ["Since", (key) => ago(key.since)],
+];
+
 function pauseButton({ name, paused }) {
   const [verb, effect] = paused
     ? ["Resume", "Deliveries begin again."]
@@ -37,12 +53,13 @@ function pauseButton({ name, paused }) {
   return button(verb, () => askControl({ title: `${verb} ${name}`, effect, confirm: verb, path }), ".small");
 }
 
-function deliveryBadge({ removed, paused }) {
+function deliveryBadge({ removed, paused, troubles }) {
   if (removed) return badge("removed", "bad");
+  if (troubles && !paused) return badge("troubled", "bad");
   return paused ? badge("paused", "warn") : badge("active", "good");
 }
 
-const troubled = (route) => route.parked + route.backlog > 0 || route.paused || route.breaker !== "closed";
+const troubled = (route) => route.parked + route.backlog > 0 || Boolean(route.troubles) || route.paused || route.breaker !== "closed";
 
 function routeTable(routes) {
   if (routes.length === 0) return empty("layers", "No routes yet", "Add a route to reprise.yaml and restart the service.");
@@ -55,7 +72,9 @@ function routeTable(routes) {
     ["Delivery", deliveryBadge],
     ["Breaker", ({ breaker }) => badge(breaker, breaker === "closed" ? "quiet" : "bad")],
     ["At once", ({ concurrency_limit: limit }) => (limit ? number(limit) : h("span.muted", null, "–")), ".number"],
+    ["Unread", unread, ".number"],
     ["Waiting", count("/retries", "backlog"), ".number"],
+    routes.some(({ blocked }) => blocked) && ["Blocked", count("/retries", "blocked"), ".number"],
     ["Parked", count("/causes", "parked"), ".number"],
     ["Oldest", (route) => ago(route.oldest_parked)],
     mayOperate() && ["", pauseButton],
@@ -75,19 +94,21 @@ export function overviewPage(signal) {
       get("/overview", {}, signal),
       get("/history", { route, window: parameter("window") }, signal),
       get("/alerts", { route, limit: 3 }, signal),
+      get("/retries/blocked", { route, limit: 10 }, signal),
     ]),
     every: () => 2,
-    draw([overview, history, alerts]) {
+    draw([overview, history, alerts, blocked]) {
       const routes = overview.routes.filter(({ name }) => !route || name === route);
       return [
         heading(route || "Overview", route ? `${routes[0].max_retries} retries: ${routes[0].schedule}` : `${plural(routes.length, "route")}, updated live`,
           route && linkButton(here({ route: null }), "All routes")),
-        h("div.stack", null, routes.filter(({ breaker }) => breaker !== "closed").map(breakerNotice)),
+        h("div.stack", null, routes.filter(({ breaker }) => breaker !== "closed").map(breakerNotice), routes.map(troubleNotices)),
         stats(routes, route),
         h("div.split.even", null,
           card(["Over time", legend(), tabs("window", windows)], chart(history.samples)),
           card(["Recent alerts", link(url("/alerts", { route }), "See all")], alertFeed(alerts.items))),
         card("Routes", routeTable(routes)),
+        blocked.items.length > 0 && card("Order keys blocked longest", table(blockedKeyColumns, blocked.items)),
       ];
     },
   });

@@ -6,9 +6,9 @@ import { icon } from "./icons.js";
 
 const tones = {
   good: ["resolved", "done", "succeeded", "finished"],
-  warn: ["waiting", "paused", "held", "unknown", "skipped"],
+  warn: ["waiting", "blocked", "paused", "held", "unknown", "skipped"],
   bad: ["parked", "failed", "stopped"],
-  info: ["redriving", "handed_back", "running", "canary"],
+  info: ["redriving", "handed_back", "confirming", "running", "canary"],
 };
 
 export const toneOf = (state) => Object.keys(tones).find((tone) => tones[tone].includes(state)) ?? "quiet";
