@@ -27,7 +27,7 @@ func scrape(t *testing.T, p *e2e.Process) string {
 
 func TestMetricsThatRulesDashboardAndManualNameAreServed(t *testing.T) {
 	t.Parallel()
-	d, route := deploy(t, newFunction(t, stillBroken), `retry: {schedule: "1s", max_retries: 1}`)
+	d, route := deploy(t, newFunction(t, stillBroken), newTopic(t, stacktest.Shared(t)).source()+`, retry: {schedule: "1s", max_retries: 1}`)
 	bridge := d.Start("bridge")
 	gauge := func(name, value string) func() bool {
 		return func() bool {
@@ -48,6 +48,7 @@ func TestMetricsThatRulesDashboardAndManualNameAreServed(t *testing.T) {
 		require.True(t, gauge("reprise_"+name, value)(), name)
 	}
 
+	d.Eventually("the source has been looked at", gauge("reprise_source_lag_messages", "0"))
 	served := scrape(t, bridge) + scrape(t, worker)
 	require.Contains(t, served, `reprise_breaker_state{route="`+route+`",state="closed"} 1`)
 	for _, file := range []string{"deploy/prometheus/alerts.yaml", "deploy/grafana/dashboard.json", "docs/monitoring.md"} {
