@@ -221,15 +221,27 @@ func TestPortsAvoidListenersAndOtherStacks(t *testing.T) {
 	require.NotEqual(t, taken-1, beside)
 }
 
+// Not parallel: it looks at every socket of this process.
+func TestListenerOnAnotherAddressIsNoticed(t *testing.T) {
+	for host, allowed := range map[string]bool{loopback: true, "127.0.0.2": false} {
+		listener, err := net.Listen("tcp", host+":0")
+		require.NoError(t, err)
+		require.Equal(t, allowed, checkLoopback(os.Getpid()) == nil, host)
+		require.NoError(t, listener.Close())
+	}
+}
+
 func TestBadFlagsNameTheFix(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"--no-broker":                            "--data-dir is required",
-		"--data-dir d --no-broker --broker-only": "drop one",
-		"--data-dir d --rocketmq 3":              "choose 5 or 4.9",
-		"--data-dir d --acl short:key":           "7 or more",
-		"--data-dir d --delay-levels 500ms":      `"500ms" is not a whole number`,
-		"--data-dir d --delay-levels 1s 5s":      `unexpected argument "5s"`,
+		"--no-broker":                              "--data-dir is required",
+		"--data-dir d --no-broker --broker-only":   "drop one",
+		"--data-dir d --rocketmq 3":                "choose 5, 5.5 or 4.9",
+		"--data-dir d --proxy --tls":               "not set up for --tls",
+		"--data-dir d --account ordinary:password": "--account needs --acl",
+		"--data-dir d --acl short:key":             "7 or more",
+		"--data-dir d --delay-levels 500ms":        `"500ms" is not a whole number`,
+		"--data-dir d --delay-levels 1s 5s":        `unexpected argument "5s"`,
 	} {
 		_, err := parseOptions(strings.Fields(args))
 		require.ErrorContains(t, err, want, args)

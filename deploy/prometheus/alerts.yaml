@@ -66,3 +66,18 @@ groups:
         annotations:
           summary: "{{ $labels.route }} has been paused for an hour"
           action: Run `reprise audit` to see who paused it and why.
+
+      - alert: RepriseRouteTroubled
+        expr: max by (route, kind) (reprise_troubles) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.route }} has trouble of the kind {{ $labels.kind }}"
+          action: Run `reprise routes list`, which says what it is.
+
+      - alert: RepriseKeyBlocked
+        expr: max by (route) (reprise_oldest_blocked_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "An order key on {{ $labels.route }} has been blocked for over an hour"
+          action: Run `reprise retries blocked`, and redrive or discard what it is behind.

@@ -40,7 +40,7 @@ func TestEveryEndpointNeedsATokenWithItsRole(t *testing.T) {
 				continue
 			case method == http.MethodGet:
 				admitted = []wire.Role{wire.RoleRead}
-			case pattern == "/v1/routes/{route}/messages":
+			case pattern == "/v1/routes/{route}/messages", pattern == "/v1/errors":
 				admitted = []wire.Role{wire.RoleIngest}
 			}
 			for _, role := range []wire.Role{wire.RoleRead, wire.RoleIngest} {

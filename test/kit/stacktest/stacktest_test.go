@@ -57,7 +57,7 @@ func TestPrivateStackKeepsDataThroughAKill(t *testing.T) {
 func TestFailedStartSaysWhy(t *testing.T) {
 	t.Parallel()
 	_, err := localstack.Start(t.Context(), localstack.Config{DataDir: t.TempDir(), Flags: []string{"--rocketmq", "3"}})
-	require.ErrorContains(t, err, "choose 5 or 4.9")
+	require.ErrorContains(t, err, "choose 5, 5.5 or 4.9")
 }
 
 func TestCancelledStartLeavesNoStack(t *testing.T) {
