@@ -39,7 +39,7 @@ func (c *modelCheck) refuseBroadcast(ctx context.Context, e *engine.Engine, ext 
 		return c.refusal
 	}
 	c.askedAt = time.Now()
-	broadcasts, err := askModel(ctx, e.Cluster, ext.StoreHost, consuming.ConsumerGroup)
+	broadcasts, err := askModel(ctx, e.Brokers.Cluster, ext.StoreHost, consuming.ConsumerGroup)
 	if err != nil {
 		slog.Warn("cannot check that the consumer is not a broadcast one", "group", consuming.ConsumerGroup, "error", err)
 	}

@@ -52,7 +52,7 @@ func NewProducer(ctx context.Context, w *worker.Worker, config ProducerConfig) (
 		return nil, errors.New("a producer needs a Route for its failed sends: bridge.ServiceRoute, or a name of your own")
 	}
 	e := engine.Of(w)
-	sender, err := e.Sender()
+	sender, err := e.Brokers.Sender()
 	if err != nil {
 		return nil, err
 	}

@@ -103,18 +103,18 @@ func (r Route) source(e *engine.Engine) (from engine.Source, err error) {
 		return nil, nil
 	case r.Consume != nil && len(r.DeadLettersOf) > 0:
 		err = errors.New("give either Consume or DeadLettersOf, not both")
-	case len(e.Cluster.NameServers) == 0:
+	case len(e.Brokers.Cluster.NameServers) == 0:
 		err = errors.New("its source needs RocketMQ: set ROCKETMQ_NAMESRV or Config.NameServers")
 	case r.Consume != nil:
 		s := r.Consume
 		sub := rocketmq.Subscription{Topic: s.Topic, Group: s.Group, Tags: s.Tags, SQL: s.SQL,
 			FromFirst: !s.FromLast, Broadcast: s.Instance != "", Instance: s.Instance}
-		from, err = e.Consume(sub), sub.Check()
+		from, err = e.Consume(e.Brokers, sub), sub.Check()
 	default:
 		for _, group := range r.DeadLettersOf {
 			err = errors.Join(err, rocketmq.CheckGroup(group))
 		}
-		from = e.Drain(source.DeadLetters{Groups: r.DeadLettersOf})
+		from = e.Drain(e.Brokers, source.DeadLetters{Groups: r.DeadLettersOf})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("route %s: %w", r.Name, err)

@@ -32,7 +32,6 @@ func Run(ctx context.Context, s *store.Store, config Config) {
 	var loops sync.WaitGroup
 	for _, webhook := range config.Webhooks {
 		webhook = webhook.withDefaults()
-		m.webhooks = append(m.webhooks, webhook.Name)
 		loops.Go(func() {
 			periodic.Run(ctx, time.Second, nil, "deliver alerts", func(ctx context.Context) error { return deliver(ctx, s, webhook, config.ConsoleURL) })
 		})
@@ -67,9 +66,8 @@ func SendTest(ctx context.Context, config Config, by string) view.AlertTests {
 }
 
 type monitor struct {
-	store    *store.Store
-	config   Config
-	webhooks []string
+	store  *store.Store
+	config Config
 }
 
 func (m *monitor) check(ctx context.Context) error {
@@ -77,7 +75,7 @@ func (m *monitor) check(ctx context.Context) error {
 		return err
 	}
 	var findings store.Findings
-	err := m.store.CheckAlerts(ctx, m.config.Surge.Window, m.webhooks, func(survey store.Survey) (_ store.Findings, err error) {
+	err := m.store.CheckAlerts(ctx, m.config.Surge.Window, func(survey store.Survey) (_ store.Findings, err error) {
 		findings, err = judge(m.config, survey, func(c store.CauseCount) (string, error) {
 			causes, err := m.store.Causes(ctx, store.Filter{Route: c.Route, Cause: c.CauseID}, 1)
 			if err != nil || len(causes.Items) == 0 {
@@ -86,6 +84,9 @@ func (m *monitor) check(ctx context.Context) error {
 			}
 			return causes.Items[0].Cause, nil
 		})
+		for i, alert := range findings.Raise {
+			findings.Raise[i].Webhooks = m.config.webhooksFor(alert.Route)
+		}
 		return findings, err
 	})
 	if err != nil {

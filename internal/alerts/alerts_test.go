@@ -182,8 +182,9 @@ func TestAGrowingBacklogIsReportedWhileNoWorkerRuns(t *testing.T) {
 
 func TestAnAlertThatNoWebhookTakesIsGivenUp(t *testing.T) {
 	e, _ := withoutWorkers(t)
-	require.NoError(t, e.Store.CheckAlerts(t.Context(), time.Minute, []string{"removed"}, func(store.Survey) (store.Findings, error) {
-		return store.Findings{Raise: []store.NewAlert{{Alert: view.Alert{Kind: view.AlertSurge, Route: "orders"}}}}, nil
+	require.NoError(t, e.Store.CheckAlerts(t.Context(), time.Minute, func(store.Survey) (store.Findings, error) {
+		return store.Findings{Raise: []store.NewAlert{{Alert: view.Alert{Kind: view.AlertSurge, Route: "orders"},
+			Webhooks: []string{"removed"}}}}, nil
 	}))
 	for _, step := range []struct {
 		patience time.Duration

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/reprise-mq/reprise/internal/route"
 )
 
 // Config is the "alerts" section of the configuration. Its zero value records
@@ -60,7 +62,7 @@ const (
 	WeCom    Format = "wecom"
 )
 
-// Webhook receives every alert. Its URL is as secret as its Secret: chat services put the credential there.
+// Webhook receives alerts. Its URL is as secret as its Secret: chat services put the credential there.
 type Webhook struct {
 	// Name stands for the webhook in logs and in the database. The default is the format.
 	Name string `yaml:"name"`
@@ -69,6 +71,24 @@ type Webhook struct {
 	URL    string `yaml:"url"`
 	// Secret signs requests in the generic, DingTalk and Feishu formats.
 	Secret string `yaml:"secret"`
+	// Routes, unless nil, limits it to these routes' alerts, and those about the whole installation.
+	Routes route.Patterns `yaml:"routes" blank:"refuse"`
+}
+
+// webhooksFor names the webhooks that take an alert about the route. An empty name is the whole installation.
+func (c Config) webhooksFor(routeName string) (names []string) {
+	for _, webhook := range c.Webhooks {
+		if routeName == "" || webhook.Routes.Match(routeName) {
+			names = append(names, webhook.withDefaults().Name)
+		}
+	}
+	return names
+}
+
+// Within leaves out the webhooks that take alerts about any other routes than these.
+func (c Config) Within(routes route.Patterns) Config {
+	c.Webhooks = slices.DeleteFunc(slices.Clone(c.Webhooks), func(w Webhook) bool { return !routes.Covers(w.Routes) })
+	return c
 }
 
 func (c Config) withDefaults() Config {
@@ -177,7 +197,7 @@ func (w Webhook) Validate() error {
 	case !isWebAddress(w.URL):
 		return errors.New("url must start with http:// or https:// and a host")
 	}
-	return nil
+	return w.Routes.Validate()
 }
 
 func isWebAddress(text string) bool {

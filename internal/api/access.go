@@ -16,6 +16,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
@@ -26,13 +27,16 @@ const (
 	anyRole wire.Role = ""
 )
 
-var allRoles = []wire.Role{wire.RoleRead, wire.RoleIngest, wire.RoleOperate}
+// operatorRoles are what an operator is shown to have.
+var operatorRoles = []wire.Role{wire.RoleRead, wire.RoleIngest, wire.RoleOperate}
 
 // Token admits its bearer. Name is the actor in the audit trail.
 type Token struct {
 	Name   string
 	Secret string
 	Roles  []wire.Role
+	// Routes, unless nil, are the only routes that exist for the bearer.
+	Routes route.Patterns
 }
 
 // key is a Token ready for use. Digests have one length, so comparing them takes constant time.
@@ -42,30 +46,36 @@ type key struct {
 }
 
 type caller struct {
-	name  string
-	roles []wire.Role
+	name   string
+	roles  []wire.Role
+	routes route.Patterns
+}
+
+func (c caller) has(role wire.Role) bool {
+	return role == anyRole || slices.Contains(c.roles, role) || role == wire.RoleMonitor && c.has(wire.RoleRead)
 }
 
 type callerKey struct{}
 
 func newKeys(tokens []Token) ([]key, error) {
+	isUnknown := func(r wire.Role) bool { return r != wire.RoleMonitor && !slices.Contains(operatorRoles, r) }
 	var keys []key
 	for _, token := range tokens {
 		// A secret read from a file often ends in a newline, which a header cannot.
 		secret := strings.TrimSpace(token.Secret)
-		k := key{sha256.Sum256([]byte(secret)), caller{token.Name, token.Roles}}
+		k := key{sha256.Sum256([]byte(secret)), caller{token.Name, token.Roles, token.Routes}}
 		switch {
 		case token.Name == "":
 			return nil, errors.New("a token has no name: the audit trail needs one")
 		case len(secret) < wire.MinSecretLength:
 			return nil, fmt.Errorf("token %q: its secret needs at least %d characters; `openssl rand -hex 32` makes one", token.Name, wire.MinSecretLength)
-		case len(token.Roles) == 0 || slices.ContainsFunc(token.Roles, func(r wire.Role) bool { return !slices.Contains(allRoles, r) }):
-			return nil, fmt.Errorf("token %q: its role must be read, ingest or operate", token.Name)
+		case len(token.Roles) == 0 || slices.ContainsFunc(token.Roles, isUnknown):
+			return nil, fmt.Errorf("token %q: its role must be monitor, read, ingest or operate", token.Name)
 		case slices.ContainsFunc(keys, func(other key) bool { return other.digest == k.digest }):
 			return nil, fmt.Errorf("token %q has the same secret as another: give each its own", token.Name)
 		}
 		if slices.Contains(token.Roles, wire.RoleOperate) {
-			k.caller.roles = allRoles
+			k.caller.roles = operatorRoles
 		}
 		keys = append(keys, k)
 	}
@@ -73,7 +83,8 @@ func newKeys(tokens []Token) ([]key, error) {
 }
 
 func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
-	if len(s.keys) == 0 {
+	keys := s.current().keys
+	if len(keys) == 0 {
 		if sign := proxySign(r); sign != "" {
 			return caller{}, problem(http.StatusForbidden, "a request that a proxy has forwarded needs a token, "+
 				"and this one has %s: configure tokens, or call the service directly", sign)
@@ -82,7 +93,7 @@ func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
 		if err != nil {
 			return caller{}, problem(http.StatusBadRequest, "the %s header must be percent-encoded", wire.ActorHeader)
 		}
-		return caller{cause.Shorten(cmp.Or(name, "anonymous"), maxActorLength), allRoles}, nil
+		return caller{name: cause.Shorten(cmp.Or(name, "anonymous"), maxActorLength), roles: operatorRoles}, nil
 	}
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -90,7 +101,7 @@ func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
 	}
 	var found caller
 	digest := sha256.Sum256([]byte(strings.TrimSpace(secret)))
-	for _, k := range s.keys {
+	for _, k := range keys {
 		if subtle.ConstantTimeCompare(k.digest[:], digest[:]) == 1 {
 			found = k.caller
 		}
@@ -98,10 +109,25 @@ func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
 	switch {
 	case found.name == "":
 		return caller{}, problem(http.StatusUnauthorized, "the token is not one of this service's")
-	case role != anyRole && !slices.Contains(found.roles, role):
+	case !found.has(role):
 		return caller{}, problem(http.StatusForbidden, "this needs the %s role, which the token %q does not have", role, found.name)
 	}
 	return found, nil
+}
+
+// serveMetrics needs no token, unless the installation is shared by teams: the series name every route.
+func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	if slices.ContainsFunc(s.current().keys, func(k key) bool { return k.caller.routes != nil }) {
+		scraper, err := s.authorize(r, wire.RoleMonitor)
+		if err == nil && scraper.routes != nil {
+			err = problem(http.StatusForbidden, "the metrics are of all routes, and the token %q is limited to some", scraper.name)
+		}
+		if err != nil {
+			writeError(w, r, err)
+			return
+		}
+	}
+	s.options.Metrics.ServeHTTP(w, r)
 }
 
 // proxyHeaders start the names of the headers that proxies and tunnels add, in canonical form.
@@ -142,7 +168,8 @@ func (s *Server) registerIdentity() {
 	register(s, anyRole, huma.Operation{OperationID: "whoami", Method: http.MethodGet, Path: "/whoami", Summary: "Show the caller's name and roles"},
 		func(ctx context.Context, _ *struct{}) (*reply[wire.Identity], error) {
 			c := callerOf(ctx)
-			return respond(wire.Identity{Actor: c.name, Roles: c.roles, Tokens: len(s.keys) > 0, Version: s.options.Version}, nil)
+			return respond(wire.Identity{Actor: c.name, Roles: c.roles, Routes: c.routes,
+				Tokens: s.hasTokens(), Version: s.options.Version}, nil)
 		})
 }
 
@@ -154,7 +181,7 @@ func (s *Server) checkOrigin(r *http.Request) error {
 		return nil
 	}
 	// A site can point its own name at 127.0.0.1, and is then the same origin as itself.
-	if len(s.keys) == 0 && !isLoopbackName((&url.URL{Host: r.Host}).Hostname()) {
+	if !s.hasTokens() && !isLoopbackName((&url.URL{Host: r.Host}).Hostname()) {
 		return problem(http.StatusForbidden, "without tokens this service answers only to localhost and 127.0.0.1, not to %q: use one of those, or configure tokens", r.Host)
 	}
 	// Another site could not read the answer to a GET, but could time it or start a long search.

@@ -54,6 +54,6 @@ func TestForwardedRequestsNeedAToken(t *testing.T) {
 	require.Equal(t, http.StatusForbidden, response.StatusCode)
 
 	reader := api.Token{Name: "reader", Secret: "0123456789abcdef", Roles: []wire.Role{wire.RoleRead}}
-	guarded := behindProxy(t, serve(t, api.Options{Engine: engine, Tokens: []api.Token{reader}}))
+	guarded := behindProxy(t, serve(t, api.Options{Engine: engine, Settings: api.Settings{Tokens: []api.Token{reader}}}))
 	require.Equal(t, http.StatusOK, guarded.with("Authorization", "Bearer "+reader.Secret).get("/v1/whoami").status)
 }

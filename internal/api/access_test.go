@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise/internal/api"
+	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/view"
 	"github.com/reprise-mq/reprise/internal/wire"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
@@ -100,7 +101,7 @@ func TestUnsoundTokensAreRefused(t *testing.T) {
 		"role must be": {token("admin")},
 		"same secret":  {read, read},
 	} {
-		_, err := api.New(api.Options{Tokens: tokens})
+		_, err := api.New(api.Options{Engine: &engine.Engine{}, Settings: api.Settings{Tokens: tokens}})
 		require.ErrorContains(t, err, because)
 	}
 }

@@ -17,7 +17,7 @@ type alertsInput struct {
 }
 
 func (s *Server) registerAlerts() {
-	register(s, wire.RoleRead, huma.Operation{OperationID: "list-alerts", Method: http.MethodGet, Path: "/alerts", Summary: "List alerts"},
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "list-alerts", Method: http.MethodGet, Path: "/alerts", Summary: "List alerts"},
 		func(ctx context.Context, in *alertsInput) (*reply[view.Alerts], error) {
 			if err := s.checkRoute(ctx, in.Route); err != nil {
 				return nil, err
@@ -27,9 +27,10 @@ func (s *Server) registerAlerts() {
 	test := huma.Operation{OperationID: "test-alerts", Method: http.MethodPost, Path: "/alerts/test",
 		Summary: "Send a test alert to each webhook"}
 	register(s, wire.RoleOperate, test, func(ctx context.Context, _ *struct{}) (*reply[view.AlertTests], error) {
-		if len(s.options.Alerts.Webhooks) == 0 {
-			return nil, problem(http.StatusConflict, "the configuration has no webhook: add one under alerts.webhooks")
+		config := s.current().Alerts.Within(callerOf(ctx).routes)
+		if len(config.Webhooks) == 0 {
+			return nil, problem(http.StatusConflict, "the configuration has no webhook for your routes: add one under alerts.webhooks")
 		}
-		return respond(alerts.SendTest(ctx, s.options.Alerts, change(ctx, "").Actor), nil)
+		return respond(alerts.SendTest(ctx, config, change(ctx, "").Actor), nil)
 	})
 }

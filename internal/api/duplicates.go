@@ -18,7 +18,7 @@ type duplicatesInput struct {
 func (s *Server) registerDuplicates() {
 	op := huma.Operation{OperationID: "list-duplicates", Method: http.MethodGet, Path: "/duplicates",
 		Summary: "List the messages that were dropped as duplicates"}
-	register(s, wire.RoleRead, op, func(ctx context.Context, in *duplicatesInput) (*reply[view.Duplicates], error) {
+	register(s, wire.RoleMonitor, op, func(ctx context.Context, in *duplicatesInput) (*reply[view.Duplicates], error) {
 		if err := s.checkRoute(ctx, in.Route); err != nil {
 			return nil, err
 		}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/hex"
 	"net/http"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/reprise-mq/reprise/internal/cause"
+	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
@@ -21,6 +23,7 @@ func (s *Server) registerErrorReports() {
 	register(s, wire.RoleIngest, op, s.reportErrors)
 }
 
+// reportErrors drops, for a caller who is limited to some routes, the reports about groups that those do not drain.
 func (s *Server) reportErrors(ctx context.Context, in *struct{ Body wire.ErrorReports }) (*reply[wire.Count], error) {
 	reports := make([]store.ErrorReport, len(in.Body.Errors))
 	for i, r := range in.Body.Errors {
@@ -28,6 +31,15 @@ func (s *Server) reportErrors(ctx context.Context, in *struct{ Body wire.ErrorRe
 			Error: cause.Shorten(r.Error, maxReportedError)}
 		digest, _ := hex.DecodeString(r.BodySHA256) // The schema has checked it.
 		copy(reports[i].Content[:], digest)
+	}
+	if store.IsScoped(ctx) {
+		routes, err := s.store.Routes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		reports = slices.DeleteFunc(reports, func(report store.ErrorReport) bool {
+			return !slices.ContainsFunc(routes, func(r store.Route) bool { return source.DrainedBy(r.Spec, report.Group) })
+		})
 	}
 	return respond(wire.Count{Count: int64(len(reports))}, s.options.Engine.Intake.Explain(ctx, reports))
 }

@@ -26,15 +26,16 @@ type auditInput struct {
 	Actor  string `query:"actor"`
 	Action string `query:"action"`
 	Job    int64  `query:"job"`
+	Text   string `query:"text" maxLength:"2000" doc:"Text in the reason or the detail, in any case."`
 	view.Page
 }
 
 func (s *Server) registerFind() {
-	register(s, wire.RoleRead, huma.Operation{OperationID: "list-dead-letters", Method: http.MethodGet, Path: "/dead-letters", Summary: "List dead letters"}, s.listDeadLetters)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "count-dead-letters", Method: http.MethodGet, Path: "/dead-letters/count", Summary: "Count dead letters"}, s.countDeadLetters)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "list-causes", Method: http.MethodGet, Path: "/dead-letters/causes", Summary: "Group dead letters by cause"}, s.listCauses)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "list-retries", Method: http.MethodGet, Path: "/retries", Summary: "List waiting messages"}, s.listRetries)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "count-retries", Method: http.MethodGet, Path: "/retries/count", Summary: "Count waiting messages"}, s.countRetries)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "list-dead-letters", Method: http.MethodGet, Path: "/dead-letters", Summary: "List dead letters"}, s.listDeadLetters)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "count-dead-letters", Method: http.MethodGet, Path: "/dead-letters/count", Summary: "Count dead letters"}, s.countDeadLetters)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "list-causes", Method: http.MethodGet, Path: "/dead-letters/causes", Summary: "Group dead letters by cause"}, s.listCauses)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "list-retries", Method: http.MethodGet, Path: "/retries", Summary: "List waiting messages"}, s.listRetries)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "count-retries", Method: http.MethodGet, Path: "/retries/count", Summary: "Count waiting messages"}, s.countRetries)
 	register(s, wire.RoleRead, huma.Operation{OperationID: "list-audit", Method: http.MethodGet, Path: "/audit", Summary: "Read the audit trail"}, s.listAudit)
 }
 
@@ -107,5 +108,6 @@ func (s *Server) listAudit(ctx context.Context, in *auditInput) (*reply[view.Aud
 	if err := s.checkRoute(ctx, in.Route); err != nil {
 		return nil, err
 	}
-	return respond(s.store.Audit(ctx, store.AuditFilter{Route: in.Route, Actor: in.Actor, Action: in.Action, Job: in.Job}, in.Page))
+	filter := store.AuditFilter{Route: in.Route, Actor: in.Actor, Action: in.Action, Job: in.Job, Text: in.Text}
+	return respond(s.store.Audit(ctx, filter, in.Page))
 }

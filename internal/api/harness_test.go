@@ -169,7 +169,7 @@ func newDLQ(t *testing.T, tokens ...api.Token) dlq {
 	e := enginetest.New(t)
 	e.Add(route.Spec{Name: "orders"}, nil)
 	e.Add(route.Spec{Name: "billing"}, nil)
-	return dlq{serve(t, api.Options{Engine: e.Engine, Tokens: tokens}), e.Store, e.Jobs, e.DB}
+	return dlq{serve(t, api.Options{Engine: e.Engine, Settings: api.Settings{Tokens: tokens}}), e.Store, e.Jobs, e.DB}
 }
 
 func (d dlq) exec(sql string, args ...any) {

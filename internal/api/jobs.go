@@ -38,7 +38,7 @@ type steerInput struct {
 func (s *Server) registerJobs() {
 	register(s, wire.RoleOperate, huma.Operation{OperationID: "create-job", Method: http.MethodPost, Path: "/jobs",
 		Summary: "Select dead letters for a redrive job", DefaultStatus: http.StatusCreated}, s.createJob)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "list-jobs", Method: http.MethodGet, Path: "/jobs", Summary: "List redrive jobs"},
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "list-jobs", Method: http.MethodGet, Path: "/jobs", Summary: "List redrive jobs"},
 		func(ctx context.Context, in *jobsInput) (*reply[view.Jobs], error) {
 			list, err := s.store.Jobs(ctx, in.State, in.Page)
 			for i, job := range list.Items {
@@ -46,9 +46,9 @@ func (s *Server) registerJobs() {
 			}
 			return respond(list, err)
 		})
-	register(s, wire.RoleRead, huma.Operation{OperationID: "get-job", Method: http.MethodGet, Path: "/jobs/{id}", Summary: "Show a job's progress"},
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "get-job", Method: http.MethodGet, Path: "/jobs/{id}", Summary: "Show a job's progress"},
 		func(ctx context.Context, in *JobPath) (*reply[view.Job], error) { return s.job(ctx, in.ID) })
-	register(s, wire.RoleRead, huma.Operation{OperationID: "list-job-results", Method: http.MethodGet, Path: "/jobs/{id}/results",
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "list-job-results", Method: http.MethodGet, Path: "/jobs/{id}/results",
 		Summary: "List what became of a job's messages"},
 		func(ctx context.Context, in *jobResultsInput) (*reply[view.JobResults], error) {
 			return respond(s.store.JobResults(ctx, in.ID, in.Result, in.Page))

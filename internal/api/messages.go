@@ -43,7 +43,7 @@ type editInput struct {
 }
 
 func (s *Server) registerMessages() {
-	register(s, wire.RoleRead, huma.Operation{OperationID: "get-message", Method: http.MethodGet, Path: "/messages/{id}", Summary: "Show a message"}, s.getMessage)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "get-message", Method: http.MethodGet, Path: "/messages/{id}", Summary: "Show a message"}, s.getMessage)
 	register(s, wire.RoleRead, huma.Operation{
 		OperationID: "get-body", Method: http.MethodGet, Path: "/messages/{id}/body", Summary: "Download a message's body",
 		Responses: map[string]*huma.Response{"200": {Content: map[string]*huma.MediaType{"application/octet-stream": {}}}},
@@ -77,6 +77,9 @@ func (s *Server) getMessage(ctx context.Context, in *MessageRef) (*reply[view.Me
 
 func (s *Server) showMessage(ctx context.Context, id int64) (*reply[view.Message], error) {
 	m, body, err := s.store.Inspect(ctx, id)
+	if err == nil && callerOf(ctx).has(wire.RoleRead) {
+		err = s.store.RecordReading(ctx, id, change(ctx, ""))
+	}
 	m.WorkflowURL = s.workflowURL(m.WorkflowID)
 	shown := body[:min(len(body), shownBodyBytes)]
 	m.Cut = len(shown) < len(body)
@@ -96,6 +99,8 @@ func (s *Server) getBody(ctx context.Context, in *bodyInput) (*bodyOutput, error
 	body, err := s.store.Body(ctx, id, in.Revision)
 	if errors.Is(err, store.ErrNotFound) {
 		err = problem(http.StatusNotFound, "message %d has no revision %d: each edit adds one", id, in.Revision)
+	} else if err == nil {
+		err = s.store.RecordReading(ctx, id, change(ctx, ""))
 	}
 	return &bodyOutput{"application/octet-stream", fmt.Sprintf(`attachment; filename="message-%d.bin"`, id), body}, err
 }

@@ -7,12 +7,14 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -70,6 +72,9 @@ func register[I, O any](s *Server, role wire.Role, op huma.Operation, handler fu
 		if err != nil {
 			return nil, explain(ctx, err)
 		}
+		if role == wire.RoleMonitor && !callerOf(ctx).has(wire.RoleRead) {
+			withholdContent(reflect.ValueOf(output))
+		}
 		return output, nil
 	})
 }
@@ -90,7 +95,8 @@ func (s *Server) describe(role wire.Role, op *huma.Operation) {
 	}
 }
 
-// guard runs handler for a caller who has role and has sent a sound query string.
+// guard runs handler for a caller who has role and has sent a sound query string. Every operation
+// passes here, and so gets a context in which the store knows only the caller's routes.
 func (s *Server) guard(role wire.Role, op *huma.Operation, handler func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
@@ -99,7 +105,11 @@ func (s *Server) guard(role wire.Role, op *huma.Operation, handler func(http.Res
 			err = checkQuery(r.URL.RawQuery, op)
 		}
 		if err == nil {
-			err = handler(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+			err = checkReach(r, caller)
+		}
+		if err == nil {
+			ctx := store.WithScope(context.WithValue(r.Context(), callerKey{}, caller), caller.routes)
+			err = handler(w, r.WithContext(ctx))
 		}
 		if err != nil {
 			writeError(w, r, err)
@@ -107,7 +117,18 @@ func (s *Server) guard(role wire.Role, op *huma.Operation, handler func(http.Res
 	}
 }
 
-// isScan reports whether a query has a filter that may read every message.
+// checkReach refuses a path on a route that is not the caller's, and a search of content that they may not see.
+func checkReach(r *http.Request, c caller) error {
+	if name := r.PathValue("route"); name != "" && !c.routes.Match(name) {
+		return problem(http.StatusNotFound, "there is no route %q among those of %q", name, c.name)
+	}
+	if isScan(r.URL.Query()) && !c.has(wire.RoleRead) {
+		return problem(http.StatusForbidden, "searching bodies, properties and errors needs the read role, which %q does not have", c.name)
+	}
+	return nil
+}
+
+// isScan reports whether a query searches the messages' content, and so may read all of them.
 func isScan(query url.Values) bool {
 	return slices.ContainsFunc([]string{"body", "error", "property"}, query.Has)
 }

@@ -16,9 +16,9 @@ type blockedKeysInput struct {
 }
 
 func (s *Server) registerOrder() {
-	register(s, wire.RoleRead, huma.Operation{OperationID: "list-blocked-keys", Method: http.MethodGet, Path: "/retries/blocked",
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "list-blocked-keys", Method: http.MethodGet, Path: "/retries/blocked",
 		Summary: "List the order keys that have been blocked longest"}, s.listBlockedKeys)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "count-blocked", Method: http.MethodGet, Path: "/dead-letters/blocking",
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "count-blocked", Method: http.MethodGet, Path: "/dead-letters/blocking",
 		Summary: "Count the messages that dead letters block"}, s.countBlocked)
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -28,8 +29,8 @@ func (s *Server) registerRoutes() {
 	register(s, wire.RoleOperate, huma.Operation{OperationID: "resume-route", Method: http.MethodPost, Path: "/routes/{route}/resume", Summary: "Let a route's attempts go on"}, s.setPaused(false))
 	register(s, wire.RoleOperate, huma.Operation{OperationID: "delete-route", Method: http.MethodPost, Path: "/routes/{route}/delete",
 		Summary: "Forget a route that nothing runs and that has no unfinished message"}, s.deleteRoute)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "get-overview", Method: http.MethodGet, Path: "/overview", Summary: "Show every route and what it holds"}, s.getOverview)
-	register(s, wire.RoleRead, huma.Operation{OperationID: "get-history", Method: http.MethodGet, Path: "/history", Summary: "Show the backlog and the DLQ's size over time"}, s.getHistory)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "get-overview", Method: http.MethodGet, Path: "/overview", Summary: "Show every route and what it holds"}, s.getOverview)
+	register(s, wire.RoleMonitor, huma.Operation{OperationID: "get-history", Method: http.MethodGet, Path: "/history", Summary: "Show the backlog and the DLQ's size over time"}, s.getHistory)
 }
 
 func (s *Server) getOverview(ctx context.Context, _ *struct{}) (*reply[wire.Overview], error) {
@@ -37,9 +38,23 @@ func (s *Server) getOverview(ctx context.Context, _ *struct{}) (*reply[wire.Over
 	if err != nil {
 		return nil, err
 	}
-	now, err := s.store.Now(ctx)
-	return respond(wire.Overview{Routes: routes, TemporalUI: s.options.TemporalUI,
-		TemporalNamespace: s.options.Engine.Namespace, Now: now}, err)
+	replicas, err := s.store.Replicas(ctx)
+	if err != nil {
+		return nil, err
+	}
+	overview := wire.Overview{Routes: routes, TemporalUI: s.current().TemporalUI, TemporalNamespace: s.options.Engine.Namespace}
+	configOf := map[string]string{}
+	for _, r := range replicas {
+		configOf[r.TaskQueue] = cmp.Or(configOf[r.TaskQueue], r.Config)
+		overview.ConfigsDiffer = overview.ConfigsDiffer || configOf[r.TaskQueue] != r.Config
+		overview.ConfigRefused = overview.ConfigRefused || r.Error != ""
+	}
+	// A refusal can quote any part of the file.
+	if !store.IsScoped(ctx) {
+		overview.Replicas = replicas
+	}
+	overview.Now, err = s.store.Now(ctx)
+	return respond(overview, err)
 }
 
 func (s *Server) getHistory(ctx context.Context, in *historyInput) (*reply[view.History], error) {

@@ -4,6 +4,7 @@ package api
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"net/url"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -20,7 +22,6 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/internal/view"
@@ -34,13 +35,8 @@ const (
 // Options configure a Server. Only Engine is required.
 type Options struct {
 	Engine *engine.Engine
-	// Tokens are who may call. With none, anyone on this machine may do anything.
-	Tokens []Token
-	// TemporalUI is the base URL that links to workflows start with.
-	TemporalUI string
-	Version    string
-	// Alerts has the webhooks that a test alert goes to.
-	Alerts alerts.Config
+	Settings
+	Version string
 	// Console gets every GET that is not the API's. It is served without a token, so it must hold no data.
 	Console http.Handler
 	Metrics http.Handler
@@ -52,11 +48,11 @@ type Options struct {
 
 // Server is the API as an http.Handler.
 type Server struct {
-	options Options
-	store   *store.Store
-	mux     *http.ServeMux
-	huma    huma.API
-	keys    []key
+	options  Options
+	store    *store.Store
+	mux      *http.ServeMux
+	huma     huma.API
+	settings atomic.Pointer[checkedSettings]
 	// inFlight bounds the bytes of the request bodies that are held in memory.
 	inFlight *semaphore.Weighted
 	scans    *semaphore.Weighted
@@ -64,16 +60,17 @@ type Server struct {
 
 // New checks the options and registers every operation.
 func New(options Options) (*Server, error) {
-	keys, err := newKeys(options.Tokens)
+	s := &Server{options: options, store: options.Engine.Store, mux: http.NewServeMux(),
+		inFlight: semaphore.NewWeighted(maxBytesInFlight), scans: semaphore.NewWeighted(maxScans)}
+	apply, err := s.Prepare(options.Settings)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{options: options, store: options.Engine.Store, mux: http.NewServeMux(), keys: keys,
-		inFlight: semaphore.NewWeighted(maxBytesInFlight), scans: semaphore.NewWeighted(maxScans)}
+	apply()
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeOK(w) })
 	s.mux.HandleFunc("GET /readyz", s.ready)
 	if options.Metrics != nil {
-		s.mux.Handle("GET /metrics", options.Metrics)
+		s.mux.HandleFunc("GET /metrics", s.serveMetrics)
 	}
 	if options.HealthOnly {
 		return s, nil
@@ -127,11 +124,15 @@ func (s *Server) Listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen address %q: %w; write it as HOST:PORT, such as 127.0.0.1:8080", address, err)
 	}
-	if !resolved.IP.IsLoopback() && len(s.keys) == 0 && !s.options.HealthOnly {
+	if !resolved.IP.IsLoopback() && !s.hasTokens() && !s.options.HealthOnly {
 		return nil, fmt.Errorf("refusing to listen on %s without tokens, since anyone who can reach it could read and discard messages: "+
 			"configure tokens, or listen on 127.0.0.1:%d", address, resolved.Port)
 	}
-	return net.Listen("tcp", resolved.String())
+	if s.current().Certificate == nil {
+		return net.Listen("tcp", resolved.String())
+	}
+	latest := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.current().Certificate, nil }
+	return tls.Listen("tcp", resolved.String(), &tls.Config{GetCertificate: latest})
 }
 
 // Serve answers requests until ctx ends, and then gives those under way time to finish.
@@ -198,9 +199,10 @@ func isAPI(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, prefix+"
 
 // workflowURL is a workflow's page in the Temporal UI, or empty if either is unknown.
 func (s *Server) workflowURL(workflowID string) string {
-	if workflowID == "" || s.options.TemporalUI == "" {
+	base := s.current().TemporalUI
+	if workflowID == "" || base == "" {
 		return ""
 	}
-	return strings.TrimRight(s.options.TemporalUI, "/") + "/namespaces/" + url.PathEscape(s.options.Engine.Namespace) +
+	return strings.TrimRight(base, "/") + "/namespaces/" + url.PathEscape(s.options.Engine.Namespace) +
 		"/workflows/" + url.PathEscape(workflowID)
 }

@@ -61,6 +61,8 @@ func (a *app) runDev(ctx context.Context, f *devFlags) (err error) {
 	if f.options.Config, err = f.configFor(stack.Env); err != nil {
 		return err
 	}
+	// SIGHUP is left to end it, since that is how a terminal that closes stops the servers.
+	f.options.Reloading = service.Reloading{File: f.config.file(), Load: func() (*config.Config, error) { return f.loadFor(stack.Env) }}
 	a.startLogging(f.log)
 	if err := service.Migrate(ctx, false); err != nil {
 		return err
@@ -71,7 +73,7 @@ func (a *app) runDev(ctx context.Context, f *devFlags) (err error) {
 		s.field("Temporal UI", stack.TemporalUIURL)
 		s.field("Other terminals", "export $(cat "+shellWord(stack.DataDir+"/stack.env")+") REPRISE_URL="+url)
 		if len(f.options.Config.Routes) == 0 {
-			s.field("Routes", "none: write them in "+f.config.file()+", as docs/configuration.md shows, and start again")
+			s.field("Routes", "none: write them in "+f.config.file()+", as docs/configuration.md shows")
 		}
 		_, _ = io.WriteString(a.errOut, "\nReprise is running. Ctrl-C stops it and its servers.\n"+s.String()+"\n") // as for a note
 	}
@@ -94,14 +96,22 @@ func (f *devFlags) configFor(servers localstack.Env) (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.loadFor(servers)
+}
+
+// loadFor loads the configuration with the local broker in place of every cluster.
+func (f *devFlags) loadFor(servers localstack.Env) (*config.Config, error) {
 	cfg, err := f.config.loadIfPresent()
 	if err != nil {
 		return nil, err
 	}
 	cfg.TemporalUI = servers.TemporalUIURL
-	if servers.NameServer != "" {
-		cfg.RocketMQ = rocketmq.Cluster{}
-		cfg.RocketMQ.NameServers, err = rocketmq.ParseNameServers(servers.NameServer)
+	if servers.NameServer == "" {
+		return cfg, nil
+	}
+	nameServers, err := rocketmq.ParseNameServers(servers.NameServer)
+	for name := range cfg.Clusters {
+		cfg.Clusters[name] = config.Cluster{Cluster: rocketmq.Cluster{NameServers: nameServers}}
 	}
 	return cfg, err
 }

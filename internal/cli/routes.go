@@ -11,6 +11,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/cli/client"
 	"github.com/reprise-mq/reprise/internal/duration"
 	"github.com/reprise-mq/reprise/internal/view"
+	"github.com/reprise-mq/reprise/internal/wire"
 )
 
 func (a *app) routes() *cobra.Command {
@@ -28,6 +29,7 @@ func (a *app) routes() *cobra.Command {
 				return err
 			}
 			a.noteTroubles(overview.Routes)
+			a.noteConfigs(overview)
 			return nil
 		}),
 	}
@@ -79,6 +81,21 @@ func (a *app) noteTroubles(routes []view.Route) {
 	}
 	for _, detail := range details {
 		a.note("%s", inert(strings.Join(affected[detail], ", ")+": "+detail))
+	}
+}
+
+// noteConfigs says which processes do not run the configuration that they should.
+func (a *app) noteConfigs(overview wire.Overview) {
+	if overview.ConfigRefused {
+		a.note("A new configuration was refused, and the old one is still in force.")
+	}
+	if overview.ConfigsDiffer {
+		a.note("The processes run different configurations.")
+	}
+	for _, r := range overview.Replicas {
+		if overview.ConfigsDiffer || r.Error != "" {
+			a.note("%s", inert(fmt.Sprintf("%s (%s) runs %s since %s. %s", r.Name, r.Role, r.Config, timestamp(r.LoadedAt), r.Error)))
+		}
 	}
 }
 

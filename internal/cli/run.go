@@ -3,6 +3,9 @@ package cli
 import (
 	"errors"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,15 +54,20 @@ func (f *roleFlags) register(a *app, cmd *cobra.Command, role service.Role) {
 func (a *app) role(role service.Role, short, example string) *cobra.Command {
 	var f roleFlags
 	cmd := &cobra.Command{
-		Use:     string(role),
-		Short:   short,
-		Long:    short + ".\n\nIt connects to DATABASE_URL, TEMPORAL_ADDRESS and ROCKETMQ_NAMESRV.\nSIGTERM lets the work under way finish; a second signal exits at once.",
+		Use:   string(role),
+		Short: short,
+		Long: short + ".\n\nIt connects to DATABASE_URL, TEMPORAL_ADDRESS and ROCKETMQ_NAMESRV.\n" +
+			"It reloads the configuration when the file changes, and on SIGHUP.\n" +
+			"SIGTERM lets the work under way finish; a second signal exits at once.",
 		Example: example,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if f.options.Worker.Deployment != "" && f.options.Worker.BuildID == "" {
 				return errors.New("--deployment needs a --build-id, such as this release's version")
 			}
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP)
+			f.options.Reloading = service.Reloading{File: f.config.file(), Load: f.config.load, Asked: hangups}
 			if f.options.Config, err = f.config.load(); err != nil {
 				return err
 			}

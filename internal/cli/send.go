@@ -69,10 +69,11 @@ func (a *app) runSend(ctx context.Context, f *sendFlags) (err error) {
 	if err != nil {
 		return err
 	}
-	if len(cfg.RocketMQ.NameServers) == 0 {
+	cluster := cfg.Clusters[""].Cluster
+	if len(cluster.NameServers) == 0 {
 		return errors.New("no name server is set: export ROCKETMQ_NAMESRV, such as 127.0.0.1:9876")
 	}
-	sender, err := rocketmq.NewSender(cfg.RocketMQ)
+	sender, err := rocketmq.NewSender(cluster)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"slices"
 	"strings"
 )
@@ -30,12 +31,25 @@ func checkCombinations(at place, cfg *Config) {
 		at.failf("a file can have %d routes that drain %d groups by name, not %d and %d", maxRoutes, maxDrainedGroups, len(cfg.Routes), drained)
 		return
 	}
-	w := wiring{routes: cfg.Routes, readers: map[string][]int{}, consumer: map[string]int{}, namedDrainer: map[string]int{}}
-	for i, r := range cfg.Routes {
-		at := at.key(r.Spec.Name)
-		if r.NeedsBroker() && len(cfg.RocketMQ.NameServers) == 0 {
-			at.failf("this route needs RocketMQ, but no name server is set: export ROCKETMQ_NAMESRV, or set rocketmq.name_servers")
+	for _, r := range cfg.Routes {
+		switch cluster, known := cfg.Clusters[r.Spec.Cluster]; {
+		case !known:
+			at.key(r.Spec.Name).key("cluster").failf("there is no cluster %q: add it under clusters", r.Spec.Cluster)
+		case r.NeedsBroker() && len(cluster.NameServers) == 0:
+			at.key(r.Spec.Name).failf("this route needs RocketMQ, but no name server is set: " +
+				"export ROCKETMQ_NAMESRV, or set rocketmq.name_servers")
 		}
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(cfg.Clusters)) {
+		checkWiring(at, cfg.RoutesOn(cluster))
+	}
+}
+
+// checkWiring takes the routes of one cluster. Topics and groups of the same name on another are not the same.
+func checkWiring(at place, routes []Route) {
+	w := wiring{routes: routes, readers: map[string][]int{}, consumer: map[string]int{}, namedDrainer: map[string]int{}}
+	for i, r := range routes {
+		at := at.key(r.Spec.Name)
 		if r.Consume != nil {
 			w.addConsumer(at.key("source").key("consume").key("group"), i)
 		}

@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"maps"
@@ -12,13 +13,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/engine"
-	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/tlsfiles"
-	"github.com/reprise-mq/reprise/internal/wire"
 )
 
 const maxFileBytes = 4 << 20
@@ -30,14 +28,15 @@ type Config struct {
 	Tokens     []Token
 	TemporalUI string
 	TaskQueue  string
-	// RocketMQ has no name servers when none is set, and then no route needs one.
-	RocketMQ  rocketmq.Cluster
-	Retention Retention
-	Alerts    alerts.Config
+	// Clusters are by name. The default one is always there, under the empty name.
+	Clusters map[string]Cluster
+	// Certificate is nil unless the service is to speak TLS.
+	Certificate *tls.Certificate
+	Retention   Retention
+	Alerts      alerts.Config
+	// Digest names the file's content.
+	Digest string
 }
-
-// Token lets its holder use the API in one role: read, ingest or operate.
-type Token struct{ Name, Secret, Role string }
 
 // Retention says how long finished work is remembered. Zero takes the default.
 type Retention struct {
@@ -48,26 +47,35 @@ type Retention struct {
 }
 
 type fileSection struct {
-	Routes     map[string]routeSection `yaml:"routes"`
-	Tokens     map[string]tokenSection `yaml:"tokens"`
-	TemporalUI string                  `yaml:"temporal_ui"`
-	TaskQueue  string                  `yaml:"task_queue"`
-	RocketMQ   rocketMQSection         `yaml:"rocketmq"`
-	Retention  Retention               `yaml:"retention"`
-	Alerts     alerts.Config           `yaml:"alerts"`
+	Routes     map[string]routeSection    `yaml:"routes"`
+	Tokens     map[string]tokenSection    `yaml:"tokens"`
+	TemporalUI string                     `yaml:"temporal_ui"`
+	TaskQueue  string                     `yaml:"task_queue"`
+	RocketMQ   rocketMQSection            `yaml:"rocketmq"`
+	Clusters   map[string]rocketMQSection `yaml:"clusters"`
+	TLS        *certificateSection        `yaml:"tls"`
+	Retention  Retention                  `yaml:"retention"`
+	Alerts     alerts.Config              `yaml:"alerts"`
 }
 
-type tokenSection struct {
-	Secret string `yaml:"secret"`
-	Role   string `yaml:"role"`
+type certificateSection struct {
+	Cert string `yaml:"cert"`
+	Key  string `yaml:"key"`
 }
 
-type rocketMQSection struct {
-	NameServers   []string        `yaml:"name_servers"`
-	AccessKey     string          `yaml:"access_key"`
-	SecretKey     string          `yaml:"secret_key"`
-	SecurityToken string          `yaml:"security_token"`
-	TLS           *tlsfiles.Files `yaml:"tls"`
+func (s *certificateSection) build(at place) *tls.Certificate {
+	if s == nil {
+		return nil
+	}
+	if s.Cert == "" || s.Key == "" {
+		at.failf("give both cert and key, as the names of PEM files")
+		return nil
+	}
+	loaded, err := (&tlsfiles.Files{Cert: s.Cert, Key: s.Key}).Load()
+	if !at.check(err) {
+		return nil
+	}
+	return &loaded.Certificates[0]
 }
 
 // Load reads the file at path, taking variables from the process's environment.
@@ -84,6 +92,14 @@ func LoadOffline(path string) (*Config, error) {
 }
 
 func load(path string, getenv func(string) string) (*Config, error) {
+	data, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data, getenv)
+}
+
+func read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
@@ -96,7 +112,7 @@ func load(path string, getenv func(string) string) (*Config, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a configuration", path, maxFileBytes>>20)
 	}
-	return Parse(path, data, getenv)
+	return data, nil
 }
 
 // FromEnvironment is the configuration of an empty file: no routes, and the
@@ -111,12 +127,14 @@ func Parse(name string, data []byte, getenv func(string) string) (*Config, error
 		return nil, top.err()
 	}
 	cfg := &Config{
-		Tokens:     buildTokens(top.key("tokens"), file.Tokens),
-		TemporalUI: strings.TrimRight(cmp.Or(file.TemporalUI, getenv("TEMPORAL_UI_URL")), "/"),
-		TaskQueue:  cmp.Or(file.TaskQueue, getenv("REPRISE_TASK_QUEUE"), engine.DefaultTaskQueue),
-		RocketMQ:   file.RocketMQ.build(top.key("rocketmq"), getenv),
-		Alerts:     file.Alerts,
-		Retention:  file.Retention,
+		Tokens:      buildTokens(top.key("tokens"), file.Tokens),
+		TemporalUI:  strings.TrimRight(cmp.Or(file.TemporalUI, getenv("TEMPORAL_UI_URL")), "/"),
+		TaskQueue:   cmp.Or(file.TaskQueue, getenv("REPRISE_TASK_QUEUE"), engine.DefaultTaskQueue),
+		Clusters:    buildClusters(top, file, getenv),
+		Certificate: file.TLS.build(top.key("tls")),
+		Digest:      digest(data),
+		Alerts:      file.Alerts,
+		Retention:   file.Retention,
 	}
 	if cfg.TemporalUI != "" {
 		checkURL(top.key("temporal_ui"), cfg.TemporalUI)
@@ -131,55 +149,6 @@ func Parse(name string, data []byte, getenv func(string) string) (*Config, error
 		return nil, top.err()
 	}
 	return cfg, nil
-}
-
-func buildTokens(at place, sections map[string]tokenSection) []Token {
-	var tokens []Token
-	owners := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(sections)) {
-		token, at := sections[name], at.key(name)
-		token.Secret = strings.TrimSpace(token.Secret) // one read from a file often ends in a newline
-		switch {
-		case len(token.Secret) < wire.MinSecretLength:
-			at.key("secret").failf("a secret needs %d or more characters; `openssl rand -hex 16` makes one", wire.MinSecretLength)
-		case strings.ContainsFunc(token.Secret, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
-			at.key("secret").failf("a secret travels in a header, so use ASCII with no spaces or line breaks")
-		case owners[token.Secret] != "":
-			at.key("secret").failf("token %q has the same secret: give each its own", owners[token.Secret])
-		}
-		owners[token.Secret] = name
-		at.key("role").oneOf(token.Role, "read", "ingest", "operate")
-		tokens = append(tokens, Token{Name: name, Secret: token.Secret, Role: token.Role})
-	}
-	return tokens
-}
-
-func (s rocketMQSection) build(at place, getenv func(string) string) rocketmq.Cluster {
-	cluster := rocketmq.Cluster{
-		AccessKey:     cmp.Or(s.AccessKey, getenv("ROCKETMQ_ACCESS_KEY")),
-		SecretKey:     cmp.Or(s.SecretKey, getenv("ROCKETMQ_SECRET_KEY")),
-		SecurityToken: cmp.Or(s.SecurityToken, getenv("ROCKETMQ_SECURITY_TOKEN")),
-	}
-	var err error
-	if s.TLS != nil {
-		cluster.TLS, err = s.TLS.Load()
-	} else {
-		cluster.TLS, err = tlsfiles.ForRocketMQ(getenv)
-	}
-	at.key("tls").check(err)
-	if (cluster.AccessKey == "") != (cluster.SecretKey == "") {
-		at.failf("give both access_key and secret_key (or ROCKETMQ_ACCESS_KEY and ROCKETMQ_SECRET_KEY), or neither")
-	}
-	list, origin := strings.Join(s.NameServers, ";"), ""
-	if list == "" {
-		list, origin = getenv("ROCKETMQ_NAMESRV"), "from ROCKETMQ_NAMESRV: "
-	}
-	if list != "" {
-		if cluster.NameServers, err = rocketmq.ParseNameServers(list); err != nil {
-			at.key("name_servers").failf("%s%v", origin, err)
-		}
-	}
-	return cluster
 }
 
 // checkURL returns the URL without the parts that may hold a secret. For the

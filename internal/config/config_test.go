@@ -53,7 +53,7 @@ func TestEveryKeyReachesItsSetting(t *testing.T) {
 
 	require.Equal(t, []config.Token{{Name: "oncall", Secret: "0123456789abcdef", Role: "operate"}}, cfg.Tokens)
 	require.Equal(t, "https://temporal.example.com", cfg.TemporalUI)
-	require.Equal(t, rocketmq.Cluster{NameServers: []string{"a:9876", "b:9877"}, AccessKey: "key", SecretKey: "secret"}, cfg.RocketMQ)
+	require.Equal(t, rocketmq.Cluster{NameServers: []string{"a:9876", "b:9877"}, AccessKey: "key", SecretKey: "secret"}, cfg.Clusters[""].Cluster)
 	require.Equal(t, config.Retention{Dedupe: 48 * time.Hour, History: 72 * time.Hour, Discarded: 12 * time.Hour}, cfg.Retention)
 
 	legacy, mirror, orders := cfg.Routes[0], cfg.Routes[1], cfg.Routes[2]
@@ -102,7 +102,7 @@ func TestDefaultsComeFromTheEnvironment(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "q", cfg.Routes[0].Spec.TaskQueue)
 	require.Equal(t, "http://ui:8233", cfg.TemporalUI)
-	require.Equal(t, rocketmq.Cluster{NameServers: []string{"a:1", "b:2"}, AccessKey: "k", SecretKey: "s"}, cfg.RocketMQ)
+	require.Equal(t, rocketmq.Cluster{NameServers: []string{"a:1", "b:2"}, AccessKey: "k", SecretKey: "s"}, cfg.Clusters[""].Cluster)
 	require.Equal(t, reprise.Policy{}.String(), cfg.Routes[0].Spec.Policy.String())
 }
 

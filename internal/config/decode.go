@@ -27,7 +27,8 @@ const (
 // values from being read as YAML, and it forgets where each key stood.
 //
 // A field tagged range:"positive" refuses an explicit 0, which would otherwise
-// turn into its default. A struct's Validate method is called once it is filled.
+// turn into its default, and one tagged blank:"refuse" a key without a value.
+// A struct's Validate method is called once it is filled.
 type decoder struct {
 	getenv func(string) string
 	values int
@@ -138,6 +139,9 @@ func (d *decoder) structure(at place, node *yaml.Node, into reflect.Value) {
 		d.value(at, entry.value, value)
 		if field.Tag.Get("range") == "positive" && value.IsZero() && len(at.problems) == problemsSoFar {
 			at.failf("give a value above 0, or leave the key out for its default")
+		}
+		if field.Tag.Get("blank") == "refuse" && isNull(resolve(entry.value)) {
+			at.failf("this is empty: fill it in, or remove the key")
 		}
 	}
 	if filled, ok := into.Addr().Interface().(interface{ Validate() error }); ok && len(at.problems) == problemsBefore {

@@ -9,6 +9,7 @@ import (
 	"github.com/reprise-mq/reprise/internal/redrive"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/internal/route"
+	"github.com/reprise-mq/reprise/internal/tlsfiles"
 )
 
 // Route is a route's settings and its two ends. It has at most one source and
@@ -25,12 +26,16 @@ type Route struct {
 	Topic string
 
 	AutoRedrive []redrive.Rule
+
+	// Fingerprint changes with its settings, and with the content of the files that they name.
+	Fingerprint string
 }
 
 // NeedsBroker reports whether either end is RocketMQ.
 func (r Route) NeedsBroker() bool { return r.Consume != nil || r.DeadLetters != nil || r.HTTP == nil }
 
 type routeSection struct {
+	Cluster        string         `yaml:"cluster"`
 	Source         *sourceSection `yaml:"source"`
 	Target         targetSection  `yaml:"target"`
 	Retry          retrySection   `yaml:"retry"`
@@ -69,7 +74,7 @@ type breakerSection struct {
 }
 
 func (s routeSection) build(at place, name, taskQueue string) Route {
-	r := Route{Spec: route.Spec{Name: name, TaskQueue: taskQueue, UnsafeToRepeat: s.UnsafeToRepeat}}
+	r := Route{Spec: route.Spec{Name: name, TaskQueue: taskQueue, Cluster: s.Cluster, UnsafeToRepeat: s.UnsafeToRepeat}}
 	if !at.check(r.Spec.Validate()) {
 		return r
 	}
@@ -91,13 +96,17 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 	set(at.key("breaker"), func(spec *route.Spec) { spec.Breaker = route.Breaker(s.Breaker) })
 	set(at.key("dedupe").key("key"), func(spec *route.Spec) { spec.Dedupe = s.Dedupe.build(at.key("dedupe")) })
 	set(at.key("order").key("key"), func(spec *route.Spec) { spec.Order = s.Order.build(at.key("order")) })
+	var tlsFiles *tlsfiles.Files
 	if http := s.Target.HTTP; http != nil {
-		r.Spec.Adaptive = true
+		r.Spec.Adaptive, tlsFiles = true, http.TLS
 		set(at.key("target").key("http").key("timeout"), func(spec *route.Spec) { spec.Timeout = http.Timeout })
 	}
 	r.Spec.Policy, r.Spec.Rules = s.Retry.build(at.key("retry"))
 	s.Source.build(at.key("source"), &r)
 	s.Target.build(at.key("target"), &r)
+	if s.Cluster != "" {
+		r.Spec.Source += ", on cluster " + s.Cluster
+	}
 	if s.Order.Key == route.ByQueue && s.Source == nil {
 		at.key("order").key("key").failf("failures that are posted over HTTP have no queue: order them by keys, property:NAME or json:PATH")
 	}
@@ -112,7 +121,7 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 		}
 		r.AutoRedrive = append(r.AutoRedrive, rule)
 	}
-	r.Spec = r.Spec.WithDefaults()
+	r.Spec, r.Fingerprint = r.Spec.WithDefaults(), fingerprint(s, tlsFiles)
 	return r
 }
 

@@ -37,17 +37,18 @@ type Options struct {
 	Temporal client.Options
 	// TaskQueue is for routes that name none. The default is DefaultTaskQueue.
 	TaskQueue string
-	// Cluster is needed only by routes with a broker as their source or target.
+	// Cluster is needed only by a Go program's routes that have a broker as their source or target.
 	Cluster rocketmq.Cluster
 }
 
 // Engine is safe for concurrent use.
 type Engine struct {
-	Store      *store.Store
-	Temporal   client.Client
-	Namespace  string
-	TaskQueue  string
-	Cluster    rocketmq.Cluster
+	Store     *store.Store
+	Temporal  client.Client
+	Namespace string
+	TaskQueue string
+	// Brokers is the cluster of Options. It closes with the Engine.
+	Brokers    *Brokers
 	Intake     *intake.Intake
 	Dispatcher *dispatch.Dispatcher
 	Jobs       *redrive.Service
@@ -61,10 +62,6 @@ type Engine struct {
 	failure    chan error
 	// shortestRetention is a time.Duration, or 0 unless SetRetention has been called.
 	shortestRetention atomic.Int64
-
-	clientsMu sync.Mutex
-	sender    *rocketmq.Sender
-	admin     *rocketmq.Admin
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -86,7 +83,7 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	e := &Engine{
-		Store: s, Temporal: temporal, Cluster: options.Cluster, Metrics: metrics.New(), stop: stop,
+		Store: s, Temporal: temporal, Brokers: &Brokers{Cluster: options.Cluster}, Metrics: metrics.New(), stop: stop,
 		failure:   make(chan error, 1),
 		Namespace: cmp.Or(options.Temporal.Namespace, client.DefaultNamespace),
 		TaskQueue: cmp.Or(options.TaskQueue, DefaultTaskQueue),
@@ -103,26 +100,6 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	return e, nil
 }
 
-// Sender returns the process's one sender for the cluster, which closes with the Engine.
-func (e *Engine) Sender() (_ *rocketmq.Sender, err error) {
-	e.clientsMu.Lock()
-	defer e.clientsMu.Unlock()
-	if e.sender == nil {
-		e.sender, err = rocketmq.NewSender(e.Cluster)
-	}
-	return e.sender, err
-}
-
-// Admin is like Sender.
-func (e *Engine) Admin() (_ *rocketmq.Admin, err error) {
-	e.clientsMu.Lock()
-	defer e.clientsMu.Unlock()
-	if e.admin == nil {
-		e.admin, err = rocketmq.NewAdmin(e.Cluster)
-	}
-	return e.admin, err
-}
-
 // Close releases the connections. Call it after every Run method has returned.
 func (e *Engine) Close() {
 	e.calls.drain()
@@ -131,14 +108,7 @@ func (e *Engine) Close() {
 	for _, s := range e.routes.takeAll() {
 		s.release()
 	}
-	e.clientsMu.Lock()
-	defer e.clientsMu.Unlock()
-	if e.sender != nil {
-		e.sender.Close()
-	}
-	if e.admin != nil {
-		e.admin.Close()
-	}
+	e.Brokers.Close()
 	e.Temporal.Close()
 	e.Store.Close()
 }

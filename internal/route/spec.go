@@ -21,6 +21,8 @@ type Spec struct {
 	Source string `json:"source"`
 	Target string `json:"target"`
 	Reads  Reads  `json:"reads,omitzero"`
+	// Cluster names the RocketMQ cluster of its source and its target. Empty is the default one.
+	Cluster string `json:"cluster,omitempty"`
 	// TaskQueue is where the route's workflows and attempts run.
 	TaskQueue string `json:"task_queue"`
 	// Hosted is true when a Go program, not the service, runs the route's attempts.

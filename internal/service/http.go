@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/api"
 	"github.com/reprise-mq/reprise/internal/api/console"
+	"github.com/reprise-mq/reprise/internal/config"
 	"github.com/reprise-mq/reprise/internal/metrics"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
@@ -29,14 +30,10 @@ func (p *process) listen() (net.Listener, error) {
 	options := api.Options{
 		Engine:     p.engine,
 		Console:    console.Handler(),
-		TemporalUI: p.Config.TemporalUI,
+		Settings:   serverSettings(p.Config),
 		Version:    p.Version,
-		Alerts:     p.Config.Alerts,
 		Metrics:    promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		HealthOnly: !p.Role.bridges(),
-	}
-	for _, token := range p.Config.Tokens {
-		options.Tokens = append(options.Tokens, api.Token{Name: token.Name, Secret: token.Secret, Roles: []wire.Role{wire.Role(token.Role)}})
 	}
 	server, err := api.New(options)
 	if err != nil {
@@ -49,6 +46,16 @@ func (p *process) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.server = server
 	p.parts.Tasks = append(p.parts.Tasks, func(ctx context.Context) error { return server.Serve(ctx, listener) })
 	return listener, nil
+}
+
+func serverSettings(cfg *config.Config) api.Settings {
+	settings := api.Settings{TemporalUI: cfg.TemporalUI, Alerts: cfg.Alerts, Certificate: cfg.Certificate}
+	for _, token := range cfg.Tokens {
+		settings.Tokens = append(settings.Tokens,
+			api.Token{Name: token.Name, Secret: token.Secret, Roles: []wire.Role{wire.Role(token.Role)}, Routes: token.Routes})
+	}
+	return settings
 }

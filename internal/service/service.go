@@ -7,10 +7,13 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"sync"
+	"sync/atomic"
 
 	"go.temporal.io/sdk/contrib/envconfig"
 
 	"github.com/reprise-mq/reprise/internal/alerts"
+	"github.com/reprise-mq/reprise/internal/api"
 	"github.com/reprise-mq/reprise/internal/config"
 	"github.com/reprise-mq/reprise/internal/engine"
 	"github.com/reprise-mq/reprise/internal/redrive"
@@ -34,8 +37,10 @@ func (r Role) works() bool   { return r != Bridge }
 
 // Options say what to run.
 type Options struct {
-	Config *config.Config
-	Role   Role
+	// Config is the configuration to start with.
+	Config    *config.Config
+	Reloading Reloading
+	Role      Role
 	// Listen is the HTTP address. Only a Worker can do without one.
 	Listen  string
 	Version string
@@ -54,7 +59,6 @@ func EngineOptions(cfg *config.Config) (engine.Options, error) {
 		DatabaseURL: os.Getenv("DATABASE_URL"),
 		Temporal:    temporal,
 		TaskQueue:   cfg.TaskQueue,
-		Cluster:     cfg.RocketMQ,
 	}, nil
 }
 
@@ -89,6 +93,14 @@ type process struct {
 	Options
 	engine *engine.Engine
 	parts  engine.Parts
+	// server is nil in a worker that does not listen.
+	server *api.Server
+	// inForce is the configuration that is running, and the clients and routes that were made from it.
+	inForce  atomic.Pointer[config.Config]
+	clusters map[string]*cluster
+	routes   map[string]version
+	// reloaded tells runUpkeep that the configuration has changed.
+	reloaded chan struct{}
 }
 
 // Run runs a role until ctx ends, a part fails or an idle worker exits. It then
@@ -101,8 +113,9 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	p := &process{Options: options, engine: e, routes: map[string]version{}, reloaded: make(chan struct{}, 1)}
+	defer func() { closeClusters(p.clusters, nil) }()
 	defer e.Close()
-	p := &process{Options: options, engine: e}
 
 	// The port comes first, so that a process that cannot have it changes no route's settings.
 	var url string
@@ -113,17 +126,23 @@ func Run(ctx context.Context, options Options) error {
 		}
 		defer func() { _ = listener.Close() }() // the server has usually closed it
 		url = "http://" + listener.Addr().String()
+		if p.Config.Certificate != nil {
+			url = "https://" + listener.Addr().String()
+		}
 	}
-	err = p.configure(ctx)
+	if err = e.AwaitDatabase(ctx); err == nil {
+		_, err = p.configure(ctx, p.Config)
+	}
 	if ctx.Err() != nil {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
+	p.parts.Tasks = append(p.parts.Tasks, newReloader(p).run)
 	if p.Role.bridges() {
 		p.parts.Sources = true
-		p.parts.Tasks = append(p.parts.Tasks, p.runJobs, p.runAlerts, e.RunRemovalWatch)
+		p.parts.Tasks = append(p.parts.Tasks, p.runUpkeep, e.RunRemovalWatch)
 	}
 	if p.Role.works() {
 		p.Worker.Jobs = true
@@ -140,16 +159,24 @@ func Run(ctx context.Context, options Options) error {
 	return e.Run(ctx, p.parts)
 }
 
-func (p *process) runJobs(ctx context.Context) error {
-	var rules []redrive.Rule
-	for _, r := range p.Config.Routes {
-		rules = append(rules, r.AutoRedrive...)
+// runUpkeep runs the redrive jobs and the alerts, afresh for each configuration. Their state is in Postgres.
+func (p *process) runUpkeep(ctx context.Context) error {
+	for ctx.Err() == nil {
+		cfg := p.inForce.Load()
+		var rules []redrive.Rule
+		for _, r := range cfg.Routes {
+			rules = append(rules, r.AutoRedrive...)
+		}
+		current, outdate := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { p.engine.Jobs.Run(current, rules) })
+		running.Go(func() { alerts.Run(current, p.engine.Store, cfg.Alerts) })
+		select {
+		case <-ctx.Done():
+		case <-p.reloaded:
+		}
+		outdate()
+		running.Wait()
 	}
-	p.engine.Jobs.Run(ctx, rules)
-	return nil
-}
-
-func (p *process) runAlerts(ctx context.Context) error {
-	alerts.Run(ctx, p.engine.Store, p.Config.Alerts)
 	return nil
 }

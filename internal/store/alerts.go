@@ -67,6 +67,8 @@ type LastingTrouble struct {
 type NewAlert struct {
 	view.Alert
 	About []ConditionKey
+	// Webhooks are those that it is to be delivered to.
+	Webhooks []string
 }
 
 // Findings are what a check makes of a Survey.
@@ -76,9 +78,9 @@ type Findings struct {
 	Forget []ConditionKey
 }
 
-// CheckAlerts surveys the routes and stores what judge finds, with a delivery of
-// each new alert to each webhook. It does nothing while another replica is checking.
-func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webhooks []string, judge func(Survey) (Findings, error)) error {
+// CheckAlerts surveys the routes and stores what judge finds, with the deliveries of
+// each new alert. It does nothing while another replica is checking.
+func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, judge func(Survey) (Findings, error)) error {
 	return transact(ctx, s.pool, func(tx pgx.Tx) error {
 		var (
 			survey Survey
@@ -116,11 +118,11 @@ func (s *Store) CheckAlerts(ctx context.Context, surgeWindow time.Duration, webh
 		if err != nil {
 			return err
 		}
-		return saveFindings(ctx, tx, findings, survey.Now, webhooks)
+		return saveFindings(ctx, tx, findings, survey.Now)
 	})
 }
 
-func saveFindings(ctx context.Context, tx pgx.Tx, f Findings, now time.Time, webhooks []string) error {
+func saveFindings(ctx context.Context, tx pgx.Tx, f Findings, now time.Time) error {
 	var raise, remember pgx.Batch
 	for _, a := range f.Raise {
 		raise.Queue(`with alert as (
@@ -128,7 +130,7 @@ func saveFindings(ctx context.Context, tx pgx.Tx, f Findings, now time.Time, web
 			), deliveries as (
 				insert into reprise.alert_deliveries (alert, webhook) select id, unnest($6::text[]) from alert
 			)
-			select id from alert`, a.Kind, a.Route, a.CauseID, a.Summary, a.Count, webhooks).QueryRow(func(row pgx.Row) error {
+			select id from alert`, a.Kind, a.Route, a.CauseID, a.Summary, a.Count, a.Webhooks).QueryRow(func(row pgx.Row) error {
 			var id int64
 			err := row.Scan(&id)
 			for _, key := range a.About {
@@ -176,6 +178,8 @@ func (s *Store) Alerts(ctx context.Context, routeName string, page view.Page) (v
 		c    conditions
 		list view.Alerts
 	)
+	// An alert without a route is about the whole installation.
+	c = append(c, `(route = '' or `+scopeOf(ctx).admits(&p, "route")+`)`)
 	c.where(&p, `route = ?`, routeName)
 	if err := c.before(&p, "id", page.Cursor); err != nil {
 		return list, err

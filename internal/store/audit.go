@@ -27,10 +27,36 @@ func queueAudit(batch *pgx.Batch, by Change, action, route string, messages []in
 		storable(by.Actor), action, storable(by.Reason), route, messages, by.Job, storable(detail))
 }
 
+const (
+	readAction = "read"
+	// rereadWithin is how long one row stands for a person's reading of a message, which an open page repeats.
+	rereadWithin = 10 * time.Minute
+)
+
+// RecordReading notes that someone has been shown a message's body.
+func (s *Store) RecordReading(ctx context.Context, id int64, by Change) error {
+	_, err := s.pool.Exec(ctx, `
+		insert into reprise.audit (actor, action, route, messages)
+		select $2, $3, route, array[id] from reprise.ledger where id = $1 and not exists (
+			select from (select * from reprise.audit where reprise.span(messages) @> $1::bigint offset 0) near
+			where messages = array[$1::bigint] and actor = $2 and action = $3 and at > now() - $4::interval)`,
+		id, storable(by.Actor), readAction, rereadWithin)
+	return err
+}
+
+// RecordAction writes the audit row of something that changed no message: an export, an import that added nothing, a reload.
+func (s *Store) RecordAction(ctx context.Context, by Change, action, route, detail string) error {
+	var batch pgx.Batch
+	queueAudit(&batch, by, action, route, nil, detail)
+	return s.pool.SendBatch(ctx, &batch).Close()
+}
+
 // AuditFilter selects audit rows. A row must match every field that is set.
 type AuditFilter struct {
 	Route, Actor, Action string
 	Job                  int64
+	// Text is looked for in the reason and the detail, in any case.
+	Text string
 }
 
 // auditColumns are in the order of view.AuditEntry's fields.
@@ -42,9 +68,11 @@ func (s *Store) Audit(ctx context.Context, f AuditFilter, page view.Page) (view.
 		p params
 		c conditions
 	)
+	c = append(c, scopeOf(ctx).admitsAudit(&p))
 	c.where(&p, `route = ?`, f.Route)
 	c.where(&p, `actor = ?`, f.Actor)
 	c.where(&p, `action = ?`, f.Action)
+	c.where(&p, `strpos(lower(reason || ' ' || detail), lower(?)) > 0`, f.Text)
 	if f.Job != 0 {
 		c = append(c, `job = `+p.add(f.Job))
 	}

@@ -17,13 +17,15 @@ const (
 
 // BlockedKeys lists the order keys that have blocked messages, on a route or on all, those blocked longest first.
 func (s *Store) BlockedKeys(ctx context.Context, routeName string, limit int) (view.BlockedKeys, error) {
+	p := params{limit}
+	onRoute := scopeOf(ctx).onRoute(&p, "r.name", routeName)
 	keys, err := collectInOrder(ctx, s.pool, pgx.RowToStructByPos[view.BlockedKey], `
 		select k.route, l.order_key, k.blocked, k.blocked_since, l.id, l.state, l.cause
 		from (select k.* from reprise.routes r cross join lateral (
-				select * from reprise.lines where route = r.name and blocked_since is not null order by blocked_since limit $2) k
-			where $1 in ('', r.name) order by blocked_since limit $2) k
+				select * from reprise.lines where route = r.name and blocked_since is not null order by blocked_since limit $1) k
+			where `+onRoute+` order by blocked_since limit $1) k
 		cross join lateral (select * from reprise.ledger where id = k.head offset 0) l
-		order by k.blocked_since`, storable(routeName), limit)
+		order by k.blocked_since`, p...)
 	return view.BlockedKeys{Items: append([]view.BlockedKey{}, keys...)}, err
 }
 
@@ -31,7 +33,7 @@ func (s *Store) BlockedKeys(ctx context.Context, routeName string, limit int) (v
 func (s *Store) CountBlockedBy(ctx context.Context, f Filter) (int64, error) {
 	var p params
 	counts, err := search(ctx, s.pool, pgx.RowTo[int64], `select coalesce(sum(`+blocks+`), 0)::bigint
-		from `+f.deadLetters().rows(&p)+` and exists (select from reprise.lines where blocked_since is not null)`, p...)
+		from `+f.deadLetters(ctx).rows(&p)+` and exists (select from reprise.lines where blocked_since is not null)`, p...)
 	if err != nil {
 		return 0, err
 	}

@@ -65,12 +65,14 @@ func (s *Store) History(ctx context.Context, name string, window time.Duration) 
 			break
 		}
 	}
-	const sums = `coalesce(sum(backlog) filter (where $1 in ('', route)), 0), coalesce(sum(parked) filter (where $1 in ('', route)), 0)`
+	p := params{step, window}
+	onRoute := scopeOf(ctx).onRoute(&p, "route", name)
+	sums := `coalesce(sum(backlog) filter (where ` + onRoute + `), 0), coalesce(sum(parked) filter (where ` + onRoute + `), 0)`
 	return collect(ctx, s.pool, pgx.RowToStructByPos[view.Sample], `
-		select at, `+sums+` from reprise.samples where step = $2 and at >= now() - $3::interval group by at
+		select at, `+sums+` from reprise.samples where step = $1 and at >= now() - $2::interval group by at
 		union all
 		select now(), `+sums+` from (`+sizes+`) sizes
-		order by 1`, storable(name), step, window)
+		order by 1`, p...)
 }
 
 // queueCounts appends what the moves change in the kept counts. Appending lets no transaction wait for another.
@@ -117,6 +119,8 @@ func changedKeys[K comparable](changes map[K]int64) []K {
 
 // RouteStatuses returns every route with what it holds, by name, or just the one named.
 func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, error) {
+	var p params
+	named := scopeOf(ctx).onRoute(&p, "name", name)
 	rows, err := collectInOrder(ctx, s.pool, func(row pgx.CollectableRow) (view.Route, error) {
 		var (
 			r             view.Route
@@ -145,6 +149,6 @@ func (s *Store) RouteStatuses(ctx context.Context, name string) ([]view.Route, e
 			coalesce((select concurrency_limit from reprise.answers where route = r.name), 0),
 			`+routeTroubles+`, `+routeSource+`,
 			(select min(blocked_since) from reprise.lines where route = r.name and blocked_since is not null)
-		from reprise.routes r where $1 in ('', name) order by name`, storable(name))
+		from reprise.routes r where `+named+` order by name`, p...)
 	return append([]view.Route{}, rows...), err
 }

@@ -47,7 +47,7 @@ func (s *Store) Duplicates(ctx context.Context, f view.DuplicateFilter, page vie
 		p params
 		c conditions
 	)
-	c.where(&p, `route = ?`, f.Route)
+	c = append(c, scopeOf(ctx).onRoute(&p, "route", f.Route))
 	c.where(&p, `hashtext(message_id) = hashtext(?) and message_id = ?`, f.MessageID)
 	c.where(&p, `keys <> '{}' and reprise.key_hashes(keys) @> array[hashtext(?)] and ? = any(keys)`, f.Key)
 	if err := c.before(&p, "id", page.Cursor); err != nil {

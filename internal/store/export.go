@@ -43,7 +43,7 @@ type Revision struct {
 // DeadLetterIDs lists the dead letters that match f, in the order of their arrival.
 func (s *Store) DeadLetterIDs(ctx context.Context, f Filter) ([]int64, error) {
 	var p params
-	return search(ctx, s.pool, pgx.RowTo[int64], `select id from `+f.deadLetters().rows(&p)+` order by id`, p...)
+	return search(ctx, s.pool, pgx.RowTo[int64], `select id from `+f.deadLetters(ctx).rows(&p)+` order by id`, p...)
 }
 
 // EachLetter visits the dead letters with the given IDs, in ascending order,
@@ -126,11 +126,4 @@ func scanRevision(row pgx.Row, message *int64) (r Revision, err error) {
 		r.Properties = exact.Properties
 	}
 	return r, err
-}
-
-// RecordTransfer writes the audit row of an export, or of an import that added nothing.
-func (s *Store) RecordTransfer(ctx context.Context, by Change, action, route, detail string) error {
-	var batch pgx.Batch
-	queueAudit(&batch, by, action, route, nil, detail)
-	return s.pool.SendBatch(ctx, &batch).Close()
 }

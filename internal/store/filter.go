@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,6 +54,7 @@ const listedAt = `coalesce(l.parked_at, l.round_at)`
 // selection is a Filter as one of the two lists reads it.
 type selection struct {
 	Filter
+	scope  scope
 	states []lifecycle.State
 	// ofBacklog makes times those of arrival, and the error that of the last attempt.
 	ofBacklog bool
@@ -60,26 +62,32 @@ type selection struct {
 
 // deadLetters selects the parked messages, or those in the filter's state. "all" is the states of
 // a dead letter. A search for particular messages also finds those that a retry finished.
-func (f Filter) deadLetters() selection {
+func (f Filter) deadLetters(ctx context.Context) selection {
 	if f.State != view.AnyState {
-		return selection{Filter: f, states: []lifecycle.State{cmp.Or(lifecycle.State(f.State), lifecycle.Parked)}}
+		return f.inStates(ctx, cmp.Or(lifecycle.State(f.State), lifecycle.Parked))
 	}
 	states := []lifecycle.State{lifecycle.Parked, lifecycle.Redriving, lifecycle.HandedBack, lifecycle.Resolved,
 		lifecycle.Discarded}
 	if f.isLookup() {
 		states = append(states, lifecycle.Done, lifecycle.Blocked)
 	}
-	return selection{Filter: f, states: states}
+	return f.inStates(ctx, states...)
+}
+
+func (f Filter) inStates(ctx context.Context, states ...lifecycle.State) selection {
+	return selection{Filter: f, scope: scopeOf(ctx), states: states}
 }
 
 // backlog selects the messages that wait for an attempt.
-func (f Filter) backlog() selection {
-	return selection{Filter: f, states: []lifecycle.State{lifecycle.Waiting, lifecycle.Redriving}, ofBacklog: true}
+func (f Filter) backlog(ctx context.Context) selection {
+	sel := f.inStates(ctx, lifecycle.Waiting, lifecycle.Redriving)
+	sel.ofBacklog = true
+	return sel
 }
 
 // backlogAndBlocked also selects those that wait for an earlier message.
-func (f Filter) backlogAndBlocked() selection {
-	sel := f.backlog()
+func (f Filter) backlogAndBlocked(ctx context.Context) selection {
+	sel := f.backlog(ctx)
 	sel.states = append(sel.states, lifecycle.Blocked)
 	return sel
 }
@@ -110,9 +118,9 @@ func (s selection) rows(p *params) string {
 // inRoute names every route if the filter names none, because the index of states begins with the route.
 func (s selection) inRoute(p *params) string {
 	if s.Route == "" {
-		return s.routeColumn() + ` = any(array(select name from reprise.routes))`
+		return s.routeColumn() + ` = any(array(select name from reprise.routes where ` + s.scope.admits(p, "name") + `))`
 	}
-	return s.routeColumn() + ` = ` + p.add(storable(s.Route))
+	return s.scope.onRoute(p, s.routeColumn(), s.Route)
 }
 
 // routeColumn is the route of the ledger row l, spelled as in the narrowest index that serves the selection.

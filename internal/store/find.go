@@ -117,12 +117,11 @@ func (s selection) pageQuery(page view.Page) (string, params, error) {
 		matches = `select * from ` + s.rows(&p) + ` and ` + after.String()
 	} else {
 		// The indexes are in order within one route and state, so take a page of each and merge them.
-		groups, state := conditions{s.inStates(&p)}, `l.state = g.state`
-		groups.where(&p, `route = ?`, s.Route)
+		groups, state := s.countedStates(&p), `l.state = g.state`
 		if s.parkedOnly() {
 			state = `l.state = 'parked'`
 		}
-		matches = `select l.* from (select distinct route, state from reprise.route_counts where ` + groups.String() + `) g
+		matches = `select l.* from (select distinct route, state from reprise.route_counts where ` + groups + `) g
 			cross join lateral (
 				select * from reprise.ledger l where ` + s.routeColumn() + ` = g.route and ` + state + `
 					and ` + append(after, s.conditions(&p)...).String() + latest + `) l`
@@ -142,7 +141,7 @@ func (s *Store) page(ctx context.Context, sel selection, page view.Page) ([]list
 
 // DeadLetters returns a page of the dead letters that match f, the latest parked first.
 func (s *Store) DeadLetters(ctx context.Context, f Filter, page view.Page) (view.DeadLetters, error) {
-	items, next, err := s.page(ctx, f.deadLetters(), page)
+	items, next, err := s.page(ctx, f.deadLetters(ctx), page)
 	return view.DeadLetters{Next: next, Items: column(items, func(l listed) view.DeadLetter {
 		return view.DeadLetter{Summary: l.Summary, Parking: l.Parking}
 	})}, err
@@ -151,7 +150,7 @@ func (s *Store) DeadLetters(ctx context.Context, f Filter, page view.Page) (view
 // Retries returns a page of the waiting messages that match f, the latest to arrive first.
 // A redrive counts as having arrived when it was parked.
 func (s *Store) Retries(ctx context.Context, f Filter, page view.Page) (view.Retries, error) {
-	items, next, err := s.page(ctx, f.backlogAndBlocked(), page)
+	items, next, err := s.page(ctx, f.backlogAndBlocked(ctx), page)
 	return view.Retries{Next: next, Items: column(items, func(l listed) view.Retry {
 		// The DLQ's list tells the redrives apart.
 		if l.State == view.StateRedriving {
@@ -163,12 +162,12 @@ func (s *Store) Retries(ctx context.Context, f Filter, page view.Page) (view.Ret
 
 // CountDeadLetters is exact, and reads no dead letter if f has only a route, a state and a cause.
 func (s *Store) CountDeadLetters(ctx context.Context, f Filter) (int64, error) {
-	return s.count(ctx, f.deadLetters())
+	return s.count(ctx, f.deadLetters(ctx))
 }
 
 // CountRetries counts the waiting messages that match f.
 func (s *Store) CountRetries(ctx context.Context, f Filter) (int64, error) {
-	return s.count(ctx, f.backlogAndBlocked())
+	return s.count(ctx, f.backlogAndBlocked(ctx))
 }
 
 func (s *Store) count(ctx context.Context, sel selection) (int64, error) {
@@ -182,9 +181,7 @@ func (s *Store) count(ctx context.Context, sel selection) (int64, error) {
 	case sel.Cause != "":
 		query = `select coalesce(sum(n), 0) from reprise.cause_counts where ` + sel.countedCauses(&p)
 	default:
-		c := conditions{sel.inStates(&p)}
-		c.where(&p, `route = ?`, sel.Route)
-		query = `select coalesce(sum(n), 0) from reprise.route_counts where ` + c.String()
+		query = `select coalesce(sum(n), 0) from reprise.route_counts where ` + sel.countedStates(&p)
 	}
 	counts, err := search(ctx, s.pool, pgx.RowTo[int64], query, p...)
 	if err != nil {
@@ -193,18 +190,22 @@ func (s *Store) count(ctx context.Context, sel selection) (int64, error) {
 	return counts[0], nil
 }
 
-// countedCauses is the filter as a condition on reprise.cause_counts.
-func (f Filter) countedCauses(p *params) string {
-	var c conditions
-	c.where(p, `route = ?`, f.Route)
-	c.where(p, `cause_id = ?`, f.causeID())
+// countedStates is the selection as a condition on reprise.route_counts.
+func (s selection) countedStates(p *params) string {
+	return s.inStates(p) + ` and ` + s.scope.onRoute(p, "route", s.Route)
+}
+
+// countedCauses is the selection as a condition on reprise.cause_counts.
+func (s selection) countedCauses(p *params) string {
+	c := conditions{s.scope.onRoute(p, "route", s.Route)}
+	c.where(p, `cause_id = ?`, s.causeID())
 	return c.String()
 }
 
 // Causes groups the dead letters that match f by route and cause, and returns the largest groups.
 func (s *Store) Causes(ctx context.Context, f Filter, limit int) (view.Causes, error) {
 	var p params
-	sel, largest := f.deadLetters(), ` order by n desc, route, kind limit `+p.add(limit)
+	sel, largest := f.deadLetters(ctx), ` order by n desc, route, kind limit `+p.add(limit)
 	run, groups := search[view.Cause], ""
 	if sel.isCounted() && sel.parkedOnly() {
 		const members = `from reprise.ledger l 
@@ -213,7 +214,7 @@ func (s *Store) Causes(ctx context.Context, f Filter, limit int) (view.Causes, e
 		run, groups = collectInOrder[view.Cause], `
 			select g.*, (select parked_at `+members+` limit 1) as first_seen, latest.*
 			from (select route, cause_id as kind, sum(n) as n, count(*) over () as total from reprise.cause_counts
-				where `+f.countedCauses(&p)+` group by 1, 2 having sum(n) > 0`+largest+`) g
+				where `+sel.countedCauses(&p)+` group by 1, 2 having sum(n) > 0`+largest+`) g
 			cross join lateral (select parked_at as last_seen, id as sample `+members+` desc limit 1) latest`
 	} else {
 		groups = `select route, cause as kind, count(*) as n, count(*) over () as total,

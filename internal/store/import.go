@@ -164,9 +164,11 @@ func reroute(ctx context.Context, tx pgx.Tx, stored []int64, letterOf func(id in
 	if len(stored) == 0 {
 		return nil, nil
 	}
+	p := params{stored}
+	admitted := scopeOf(ctx).admits(&p, "name")
 	stranded, err := collect(ctx, tx, pgx.RowTo[int64], `
 		with present as materialized (select id, route from reprise.ledger where id = any($1))
-		select id from present where route in (select name from reprise.routes where removed)`, stored)
+		select id from present where route in (select name from reprise.routes where removed and `+admitted+`)`, p...)
 	if err != nil || len(stranded) == 0 {
 		return nil, err
 	}

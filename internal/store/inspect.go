@@ -14,13 +14,10 @@ import (
 // Named returns the IDs of the first few messages, in any state, that ref
 // names as Filter.IDs would. A route, if given, narrows them.
 func (s *Store) Named(ctx context.Context, ref, route string) ([]int64, error) {
-	var (
-		p params
-		c conditions
-	)
-	c.where(&p, `m.route = ?`, route)
+	var p params
+	onRoute := scopeOf(ctx).onRoute(&p, "m.route", route)
 	return collect(ctx, s.pool, pgx.RowTo[int64], `select m.id from (`+Filter{IDs: view.IDs{ref}}.lookup(&p)+`) named (id)`+
-		messageOf("named.id")+`where `+c.String()+` order by m.id limit 20`, p...)
+		messageOf("named.id")+`where `+onRoute+` order by m.id limit 20`, p...)
 }
 
 // Inspect returns what is known of a message at one moment, and its body, or ErrNotFound.
@@ -47,8 +44,10 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 	batch.Queue(`select number, replaced_at, actor, reason, octet_length(body), properties from reprise.revisions
 		where message = $1 order by number`, id).Query(into(&shown.Revisions, pgx.RowToStructByPos[view.Revision]))
 	// Sorted by an expression, or the planner could walk the whole trail in the order of its key.
+	p := params{id}
+	changes := `action <> '` + readAction + `' and ` + scopeOf(ctx).admitsAudit(&p)
 	batch.Queue(`select `+auditColumns+` from reprise.audit
-		where reprise.span(messages) @> $1::bigint and $1 = any(messages) order by id + 0`, id).
+		where reprise.span(messages) @> $1::bigint and $1 = any(messages) and `+changes+` order by id + 0`, p...).
 		Query(into(&shown.Audit, pgx.RowToStructByPos[view.AuditEntry]))
 	if err := s.readTogether(ctx, &batch); err != nil {
 		return view.Message{}, nil, notFound(err)

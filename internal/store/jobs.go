@@ -71,7 +71,7 @@ const followsParked = `l.order_key is not null and (select first.id < l.id from 
 func (t JobTx) Create(ctx context.Context, job NewJob, by Change) (*LockedJob, error) {
 	job.Filter.State = ""
 	var p params
-	rows := job.Filter.deadLetters().rows(&p)
+	rows := job.Filter.deadLetters(ctx).rows(&p)
 	if !job.Filter.namesMessages() {
 		// Their bytes are still compressed, and would reach the target as if they were the body.
 		rows += ` and not l.undecodable`

@@ -49,7 +49,9 @@ func noSuchJob(id int64) error {
 
 // Job returns a job and its progress, or ErrNotFound.
 func (s *Store) Job(ctx context.Context, id int64) (view.Job, error) {
-	jobs, err := collect(ctx, s.pool, scanJob, `select `+jobColumns+` from reprise.jobs j where id = $1`, id)
+	p := params{id}
+	admitted := scopeOf(ctx).admitsJob(&p)
+	jobs, err := collect(ctx, s.pool, scanJob, `select `+jobColumns+` from reprise.jobs j where id = $1 and `+admitted, p...)
 	if err != nil {
 		return view.Job{}, err
 	}
@@ -66,6 +68,7 @@ func (s *Store) Jobs(ctx context.Context, state string, page view.Page) (view.Jo
 		c    conditions
 		list view.Jobs
 	)
+	c = append(c, scopeOf(ctx).admitsJob(&p))
 	c.where(&p, `state = ?`, state)
 	if err := c.before(&p, "id", page.Cursor); err != nil {
 		return list, err
@@ -83,6 +86,9 @@ func (s *Store) JobResults(ctx context.Context, id int64, result string, page vi
 		p    params
 		list view.JobResults
 	)
+	if _, err := s.Job(ctx, id); err != nil {
+		return list, err
+	}
 	c := conditions{`job = ` + p.add(id)}
 	c.where(&p, shownResult+` = ?`, result)
 	if err := c.before(&p, "message", page.Cursor); err != nil {
@@ -96,9 +102,6 @@ func (s *Store) JobResults(ctx context.Context, id int64, result string, page vi
 		from (select * from reprise.job_items where `+c.String()+` order by message desc limit `+p.add(page.Limit+1)+`) i
 		left join lateral (select message_id, route from reprise.messages where id = i.message offset 0) m on true
 		order by i.message desc`, p...)
-	if err == nil && len(rows) == 0 {
-		_, err = s.Job(ctx, id)
-	}
 	list.Items, list.Next = cutPage(rows, page.Limit, func(r view.JobResult) string { return strconv.FormatInt(r.ID, 10) })
 	return list, err
 }

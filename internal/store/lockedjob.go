@@ -39,8 +39,10 @@ type LockedJob struct {
 func (t JobTx) Lock(ctx context.Context, id int64) (*LockedJob, error) {
 	j := &LockedJob{ID: id, By: Change{Job: id}, tx: t.tx}
 	batch := batchByKey()
+	p := params{id}
+	admitted := scopeOf(ctx).admitsJob(&p)
 	batch.Queue(`select state, detail, options, memory, actor, reason, workflow_id, routes, sample, cursor, clock_timestamp()
-		from reprise.jobs where id = $1 for no key update`, id).QueryRow(func(row pgx.Row) error {
+		from reprise.jobs where id = $1 and `+admitted+` for no key update`, p...).QueryRow(func(row pgx.Row) error {
 		return row.Scan(&j.State, &j.Detail, &j.Options, &j.Memory, &j.By.Actor, &j.By.Reason, &j.WorkflowID,
 			&j.routes, &j.sample, &j.cursor, &j.Now)
 	})
@@ -106,7 +108,11 @@ func (j *LockedJob) Routes(ctx context.Context) ([]Route, error) {
 
 // Troubles says why the job's routes do not move, where a watcher knows.
 func (j *LockedJob) Troubles(ctx context.Context) ([]string, error) {
-	return collect(ctx, j.tx, pgx.RowTo[string], `select detail from `+currentTroubles+` where route = any($1) order by since`, j.routes)
+	return collect(ctx, j.tx, pgx.RowTo[string], `
+		select 'route ' || name || ' has been removed from the configuration, so nothing confirms its hand-backs'
+		from reprise.routes where name = any($1) and removed
+		union all
+		(select detail from `+currentTroubles+` where route = any($1) order by since)`, j.routes)
 }
 
 // runningItems is the messages that job $1, whose cursor is $2, has in flight.

@@ -18,30 +18,30 @@ const repairBatch = 2000
 // Their keys stay taken, and until they are purged Restore undoes it.
 func (s *Store) Discard(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
 	by.Reason = cmp.Or(strings.TrimSpace(by.Reason), "no reason given")
-	return s.changeAll(ctx, f.handedBackOr(lifecycle.Parked), by, "discard", lifecycle.Discard,
+	return s.changeAll(ctx, f.handedBackOr(ctx, lifecycle.Parked), by, "discard", lifecycle.Discard,
 		func(e *Entry) *move { return discardMove(e, by.Reason) })
 }
 
 // Restore parks again the discarded dead letters that match f or, if f asks for them, the handed-back ones.
 func (s *Store) Restore(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
-	return s.changeAll(ctx, f.handedBackOr(lifecycle.Discarded), by, "restore", lifecycle.Restore, restoreMove)
+	return s.changeAll(ctx, f.handedBackOr(ctx, lifecycle.Discarded), by, "restore", lifecycle.Restore, restoreMove)
 }
 
-func (f Filter) handedBackOr(usual lifecycle.State) selection {
+func (f Filter) handedBackOr(ctx context.Context, usual lifecycle.State) selection {
 	if f.State != view.StateHandedBack {
 		f.State = string(usual)
 	}
-	return f.deadLetters()
+	return f.deadLetters(ctx)
 }
 
 // RetryNow makes the waiting messages that match f due.
 func (s *Store) RetryNow(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
-	return s.changeAll(ctx, f.backlog(), by, "retry_now", lifecycle.RetryNow, retryNowMove)
+	return s.changeAll(ctx, f.backlog(ctx), by, "retry_now", lifecycle.RetryNow, retryNowMove)
 }
 
 // ParkWaiting moves the waiting and the blocked messages that match f to the DLQ.
 func (s *Store) ParkWaiting(ctx context.Context, f Filter, by Change) (view.BulkResult, error) {
-	return s.changeAll(ctx, f.backlogAndBlocked(), by, "park", lifecycle.Park, parkByHand)
+	return s.changeAll(ctx, f.backlogAndBlocked(ctx), by, "park", lifecycle.Park, parkByHand)
 }
 
 // selected is part of a selection, on one route, as it was when it was read.

@@ -74,12 +74,17 @@ func scanRoute(row pgx.CollectableRow) (r Route, err error) {
 
 // RouteNames lists the routes, in order.
 func (s *Store) RouteNames(ctx context.Context) ([]string, error) {
-	return collect(ctx, s.pool, pgx.RowTo[string], `select name from reprise.routes order by name`)
+	var p params
+	admitted := scopeOf(ctx).admits(&p, "name")
+	return collect(ctx, s.pool, pgx.RowTo[string], `select name from reprise.routes where `+admitted+` order by name`, p...)
 }
 
 // Routes lists every route, by name.
 func (s *Store) Routes(ctx context.Context) ([]Route, error) {
-	return collect(ctx, s.pool, scanRoute, `select `+routeStateColumns+`, spec, removed from reprise.routes order by name`)
+	var p params
+	admitted := scopeOf(ctx).admits(&p, "name")
+	return collect(ctx, s.pool, scanRoute,
+		`select `+routeStateColumns+`, spec, removed from reprise.routes where `+admitted+` order by name`, p...)
 }
 
 // Route returns one route, or ErrNotFound.

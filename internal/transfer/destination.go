@@ -86,7 +86,5 @@ func (d *destinations) readerOf(group string) (*destination, error) {
 
 // reads reports whether the route consumes as the group, or drains its dead letters.
 func (to *destination) reads(group string) bool {
-	return to.Reads.Group == group || slices.ContainsFunc(to.Reads.DeadLettersOf, func(pattern string) bool {
-		return source.DeadLetters{Pattern: pattern}.Drains(group)
-	})
+	return to.Reads.Group == group || source.DrainedBy(to.Spec, group)
 }

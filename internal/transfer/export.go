@@ -49,7 +49,7 @@ func Select(ctx context.Context, s *store.Store, f store.Filter, format string, 
 	}
 	detail := strings.TrimSpace(fmt.Sprintf("%d as %s %s", len(ids), format,
 		cause.Shorten(view.Filter(f).Describe(), maxAuditedFilter)))
-	return &Export{s, format, ids}, s.RecordTransfer(ctx, by, "export", f.Route, detail)
+	return &Export{s, format, ids}, s.RecordAction(ctx, by, "export", f.Route, detail)
 }
 
 // Count is how many dead letters were selected.

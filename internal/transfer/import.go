@@ -91,7 +91,7 @@ func Import(ctx context.Context, s *store.Store, file io.Reader, options wire.Im
 	})
 	if err = group.Wait(); err == nil && in.result.Added == 0 {
 		detail := fmt.Sprintf("%s: none added, %d already present, %d refused", in.detail, in.result.Present, in.result.Bad)
-		err = s.RecordTransfer(ctx, by, "import", options.Route, detail)
+		err = s.RecordAction(ctx, by, "import", options.Route, detail)
 	}
 	if in.result.Incomplete = whole.Incomplete; in.result.Added > 0 {
 		in.result.Notes = whole.Notes
@@ -204,7 +204,10 @@ func (in *importer) add(ctx context.Context, rows []row) error {
 			in.refuse(p.row, p.err)
 			continue
 		}
-		p.complete()
+		if p.complete(); store.IsScoped(ctx) && !p.hasOwnKey() {
+			in.refuse(p.row, errForeignKey)
+			continue
+		}
 		open = append(open, p)
 	}
 	open, err := in.withoutStored(ctx, open)
@@ -276,6 +279,20 @@ func (in *importer) withoutStored(ctx context.Context, rows []placed) ([]placed,
 	})
 	in.result.Present += int64(len(ids) - len(fresh))
 	return fresh, nil
+}
+
+// errForeignKey keeps one team from taking a key that another's message will need: all routes share the dedupe table.
+var errForeignKey = errors.New("its idempotency_key is not the one that this route gives it: " +
+	"importing it takes a token for all routes")
+
+// hasOwnKey reports whether the row's key follows from its content and the route that it goes to.
+func (p *placed) hasOwnKey() bool {
+	for _, id := range []route.Identity{p.own, p.own.Within(p.Message.Properties[route.GroupProperty])} {
+		if p.Key == id.Key || p.Key == id.Own || p.Key == id.Former {
+			return true
+		}
+	}
+	return false
 }
 
 // complete fills in what the file did not say.

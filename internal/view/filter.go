@@ -37,10 +37,10 @@ type Filter struct {
 	Key        string    `json:"key,omitempty" query:"key" minLength:"1" doc:"One of the message's keys."`
 	MessageID  string    `json:"message_id,omitempty" query:"message_id" minLength:"1"`
 	Workflow   string    `json:"workflow,omitempty" query:"workflow" minLength:"1" doc:"The ID of the Temporal workflow that holds or parked the message."`
-	Properties []string  `json:"properties,omitempty" query:"property,explode" maxItems:"100" doc:"Each as NAME=VALUE."`
+	Properties []string  `json:"properties,omitempty" content:"true" query:"property,explode" maxItems:"100" doc:"Each as NAME=VALUE."`
 	Cause      string    `json:"cause,omitempty" query:"cause" minLength:"1" doc:"A cause's ID or its whole text."`
-	Error      string    `json:"error,omitempty" query:"error" minLength:"1" maxLength:"4096" doc:"Text in the last error, in any case."`
-	Body       string    `json:"body,omitempty" minLength:"1" maxLength:"4096" doc:"Text in the body, in any case."`
+	Error      string    `json:"error,omitempty" content:"true" query:"error" minLength:"1" maxLength:"4096" doc:"Text in the last error, in any case."`
+	Body       string    `json:"body,omitempty" content:"true" minLength:"1" maxLength:"4096" doc:"Text in the body, in any case."`
 	Since      time.Time `json:"since,omitzero" query:"since" doc:"Parked (for a retry, received) at or after this time."`
 	Until      time.Time `json:"until,omitzero" query:"until" doc:"Parked (for a retry, received) before this time."`
 	State      string    `json:"state,omitempty" query:"state" enum:"parked,redriving,handed_back,resolved,discarded,done,all" doc:"Not for retries. The default is parked; for a restore, discarded. all includes done only with an ID or a key."`

@@ -80,7 +80,7 @@ type JobResult struct {
 	WorkflowID string `json:"workflow_id"`
 	Route      string `json:"route"`
 	Result     string `json:"result" enum:"pending,running,blocked,confirming,resolved,handed_back,failed,skipped"`
-	Detail     string `json:"detail,omitempty" doc:"The handler's error, or why it was skipped."`
+	Detail     string `json:"detail,omitempty" content:"true" doc:"The handler's error, or why it was skipped."`
 }
 
 // JobResults is a page of a job's selection.

@@ -19,7 +19,7 @@ type Summary struct {
 	Generation  int       `json:"generation" doc:"Rises with every change by an operator."`
 	CauseID     string    `json:"cause_id"`
 	Cause       string    `json:"cause"`
-	Error       string    `json:"error" doc:"The last error."`
+	Error       string    `json:"error" content:"true" doc:"The last error."`
 	Line
 }
 
@@ -76,7 +76,7 @@ type Cause struct {
 	LastSeen  time.Time `json:"last_seen"`
 	// SampleID and SampleError are those of one dead letter in the group.
 	SampleID    int64  `json:"sample_id"`
-	SampleError string `json:"sample_error"`
+	SampleError string `json:"sample_error" content:"true"`
 }
 
 // Causes lists the largest groups first.
@@ -87,8 +87,8 @@ type Causes struct {
 
 // Body is a message's body, as text if it is valid UTF-8 and otherwise as base64.
 type Body struct {
-	Text   string `json:"body,omitempty"`
-	Base64 []byte `json:"body_base64,omitempty"`
+	Text   string `json:"body,omitempty" content:"true"`
+	Base64 []byte `json:"body_base64,omitempty" content:"true"`
 	Cut    bool   `json:"body_cut,omitempty" doc:"Only the start is here: download the body for all of it."`
 }
 
@@ -98,14 +98,14 @@ type Message struct {
 	Parking
 	Waiting
 	Body
-	Properties     map[string]string `json:"properties"`
+	Properties     map[string]string `json:"properties" content:"true"`
 	BornAt         time.Time         `json:"born_at,omitzero"`
 	IdempotencyKey string            `json:"idempotency_key"`
 	Policy         string            `json:"policy" doc:"The name of its retry policy."`
 	MaxRetries     int               `json:"max_retries"`
 	History        []Attempt         `json:"history" doc:"Every attempt, oldest first."`
 	Revisions      []Revision        `json:"revisions" doc:"What it was before each edit. Revision 1 is the original."`
-	Audit          []AuditEntry      `json:"audit" doc:"Every change to it, oldest first."`
+	Audit          []AuditEntry      `json:"audit" content:"true" doc:"Every change to it, oldest first."`
 }
 
 // Attempt is one delivery and its outcome.
@@ -115,7 +115,7 @@ type Attempt struct {
 	FinishedAt time.Time `json:"finished_at"`
 	DurationMS int       `json:"duration_ms"`
 	Outcome    string    `json:"outcome" enum:"succeeded,failed,held,unknown,handed_back"`
-	Error      string    `json:"error,omitempty"`
+	Error      string    `json:"error,omitempty" content:"true"`
 }
 
 // Revision is a version of a message that an edit replaced.
@@ -125,7 +125,7 @@ type Revision struct {
 	Actor      string            `json:"actor" doc:"Who replaced it."`
 	Reason     string            `json:"reason"`
 	BodySize   int               `json:"body_size"`
-	Properties map[string]string `json:"properties"`
+	Properties map[string]string `json:"properties" content:"true"`
 }
 
 // AuditEntry is one change: who, what, when and why.

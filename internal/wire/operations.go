@@ -41,4 +41,8 @@ type Overview struct {
 	TemporalUI        string       `json:"temporal_ui,omitempty" doc:"The Temporal UI's base URL, if the service knows it."`
 	TemporalNamespace string       `json:"temporal_namespace"`
 	Now               time.Time    `json:"now"`
+
+	Replicas      []view.Replica `json:"replicas,omitempty" doc:"Absent for a caller who is limited to some routes."`
+	ConfigRefused bool           `json:"config_refused,omitempty" doc:"A process has refused a new configuration, and runs its old one."`
+	ConfigsDiffer bool           `json:"configs_differ,omitempty" doc:"Processes on one task queue run different configurations."`
 }

@@ -11,11 +11,13 @@ const ActorHeader = "Reprise-Actor"
 // MinSecretLength is the fewest characters that a token's secret may have.
 const MinSecretLength = 16
 
-// Role is a right that a token carries. Operate includes the other two.
+// Role is a right that a token carries. Read includes monitor, and operate all the others.
 type Role string
 
 // The roles.
 const (
+	// RoleMonitor sees counts, states and causes, but nothing that can hold a part of a message's content.
+	RoleMonitor Role = "monitor"
 	RoleRead    Role = "read"
 	RoleIngest  Role = "ingest"
 	RoleOperate Role = "operate"
@@ -23,10 +25,11 @@ const (
 
 // Identity is who the service takes the caller to be.
 type Identity struct {
-	Actor   string `json:"actor"`
-	Roles   []Role `json:"roles"`
-	Tokens  bool   `json:"tokens" doc:"Whether the service asks for tokens."`
-	Version string `json:"version"`
+	Actor   string   `json:"actor"`
+	Roles   []Role   `json:"roles"`
+	Routes  []string `json:"routes,omitempty" doc:"The routes that the caller is limited to, if any. * stands for any text."`
+	Tokens  bool     `json:"tokens" doc:"Whether the service asks for tokens."`
+	Version string   `json:"version"`
 }
 
 // Problem is the body of every failure, in the form of RFC 9457.

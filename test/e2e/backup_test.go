@@ -147,7 +147,8 @@ func requireEveryOrderFinishes(t *testing.T, d *e2e.Deployment, db database) {
 	succeeds(api.ControlRoute(ctx, "orders", "resume", "restored"))(t)
 	succeeds(api.RetryNow(ctx, wire.BulkRequest{All: true}))(t)
 	succeeds(api.ControlJob(ctx, value[int64](db, "select id from reprise.jobs where state = 'preview'"), "start", ""))(t)
-	db.await(0, "jobs where busy")
+	// The route of the hand-back is not in this configuration, so its job can only wait.
+	db.await(0, "jobs where busy and (routes <> '{legacy}' or detail not like 'route legacy has been removed%')")
 	db.await(0, "backlog")
 	succeeds(api.Restore(ctx, wire.BulkRequest{All: true}))(t)
 	d.MustRun("dlq", "redrive", "--all", "--yes", "--wait")

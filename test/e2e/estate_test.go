@@ -65,6 +65,8 @@ func (e estate) namesLackingDrainGroup(t *testing.T) {
 func (e estate) confirmsAndNamesDeadMaster(t *testing.T) {
 	const letters = 20
 	require.NoError(t, e.Admin.CreateTopic(t.Context(), "orders", 1))
+	// A consumer takes half a minute to notice a retry topic that appears after its start.
+	require.NoError(t, e.Admin.CreateTopic(t.Context(), rocketmq.RetryTopic("order-svc"), 1))
 	for _, broker := range slices.Repeat([]string{e.stack.Broker, e.stack.SecondBroker}, letters/2) {
 		e.Store(t, broker, rocketmq.DeadLetterTopic("order-svc"), map[string]string{"RETRY_TOPIC": "orders"})
 	}

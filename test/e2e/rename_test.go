@@ -35,7 +35,7 @@ func TestARenamedRouteIsShownAsRemovedAndItsMessagesCanBeMoved(t *testing.T) {
 	f.setAnswer(succeed)
 	d.Configure(config("new"))
 	d.Start("serve")
-	require.Regexp(t, `old +removed +1 +3`, d.MustRun("routes", "list"))
+	require.Regexp(t, `old +removed +1 +0 +3`, d.MustRun("routes", "list"))
 	require.Regexp(t, `^failed: .*1 waiting, 3 parked.*reprise dlq import`, diagnose(t, d)["route.removed old"])
 	requireRefusal(t, d.Run("routes", "delete", "old", "--yes"), "move or discard them first")
 

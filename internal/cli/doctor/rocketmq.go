@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,12 +25,24 @@ type cluster struct {
 	known map[string]map[string]time.Time
 }
 
-func checkRocketMQ(ctx context.Context, cfg *config.Config, stored []storedRoute) []Finding {
+func checkRocketMQ(ctx context.Context, cfg *config.Config, stored []storedRoute) (findings []Finding) {
+	for _, name := range slices.Sorted(maps.Keys(cfg.Clusters)) {
+		for _, finding := range checkCluster(ctx, cfg.Clusters[name].Cluster, cfg.RoutesOn(name), stored) {
+			if name != "" {
+				finding.Detail = "cluster " + name + ": " + finding.Detail
+			}
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}
+
+func checkCluster(ctx context.Context, settings rocketmq.Cluster, routes []config.Route, stored []storedRoute) []Finding {
 	const c = check("rocketmq")
-	if len(cfg.RocketMQ.NameServers) == 0 {
+	if len(settings.NameServers) == 0 {
 		return []Finding{c.ok("no name server is set, and no route needs one")}
 	}
-	admin, err := rocketmq.NewAdmin(cfg.RocketMQ)
+	admin, err := rocketmq.NewAdmin(settings)
 	if err != nil {
 		return []Finding{c.fail(err.Error(), "correct the RocketMQ settings")}
 	}
@@ -38,11 +51,11 @@ func checkRocketMQ(ctx context.Context, cfg *config.Config, stored []storedRoute
 	for _, r := range stored {
 		k.known[r.Name] = r.brokers
 	}
-	findings := k.connect(ctx, cfg.RocketMQ)
+	findings := k.connect(ctx, settings)
 	if slices.ContainsFunc(findings, isFailure) {
 		return findings
 	}
-	return append(findings, eachRoute(ctx, cfg.Routes, k.checkRoute)...)
+	return append(findings, eachRoute(ctx, routes, k.checkRoute)...)
 }
 
 func (k *cluster) connect(ctx context.Context, settings rocketmq.Cluster) []Finding {

@@ -46,6 +46,11 @@ func (d DeadLetters) Drains(group string) bool {
 	return slices.Contains(d.Groups, group) || matched && !strings.HasSuffix(group, drainSuffix)
 }
 
+// DrainedBy reports whether a route takes the group's dead letters.
+func DrainedBy(spec route.Spec, group string) bool {
+	return slices.ContainsFunc(spec.Reads.DeadLettersOf, func(pattern string) bool { return DeadLetters{Pattern: pattern}.Drains(group) })
+}
+
 // Subscription is how a group's dead letters are read.
 func (d DeadLetters) Subscription(group string) rocketmq.Subscription {
 	if d.Topic != "" {
