@@ -16,3 +16,6 @@ create table reprise.replicas (
 );
 
 call reprise.adopt_table('reprise.replicas');
+
+-- Finds the jobs that redrive another's failures.
+create index jobs_follow_ups on reprise.jobs (((filter->>'failed_in')::bigint)) where filter ? 'failed_in';

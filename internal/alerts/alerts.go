@@ -7,6 +7,7 @@ package alerts
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -49,7 +50,7 @@ func Run(ctx context.Context, s *store.Store, config Config) {
 
 // SendTest sends an alert to each webhook at once, and stores nothing. by is who asked.
 func SendTest(ctx context.Context, config Config, by string) view.AlertTests {
-	alert := view.Alert{At: time.Now(), Kind: view.AlertTest, Summary: "This is a test alert, sent by " + by}
+	alert := view.Alert{At: time.Now(), Kind: view.AlertTest, Summary: fmt.Sprintf(config.phrases().test, by)}
 	tests := view.AlertTests{Items: make([]view.WebhookTest, len(config.Webhooks))}
 	var sending sync.WaitGroup
 	for i, webhook := range config.Webhooks {
@@ -84,9 +85,6 @@ func (m *monitor) check(ctx context.Context) error {
 			}
 			return causes.Items[0].Cause, nil
 		})
-		for i, alert := range findings.Raise {
-			findings.Raise[i].Webhooks = m.config.webhooksFor(alert.Route)
-		}
 		return findings, err
 	})
 	if err != nil {

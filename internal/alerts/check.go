@@ -26,6 +26,7 @@ const (
 // check turns one survey into findings.
 type check struct {
 	config Config
+	say    phrases
 	now    time.Time
 	// causeText looks up what a cause says.
 	causeText func(store.CauseCount) (string, error)
@@ -35,7 +36,7 @@ type check struct {
 }
 
 func judge(config Config, survey store.Survey, causeText func(store.CauseCount) (string, error)) (store.Findings, error) {
-	c := check{config: config, now: survey.Now, causeText: causeText,
+	c := check{config: config, say: config.phrases(), now: survey.Now, causeText: causeText,
 		known: map[store.ConditionKey]store.Condition{}, holds: map[store.ConditionKey]bool{}}
 	lastCauseAlert := map[string]time.Time{}
 	for _, known := range survey.Conditions {
@@ -76,23 +77,34 @@ func causeKey(count store.CauseCount) store.ConditionKey {
 	return store.ConditionKey{Kind: view.AlertNewCause, Route: count.Route, CauseID: count.CauseID}
 }
 
-// isNews notes that a condition holds, and reports whether it has yet to cause an alert.
+// isNews notes that a condition holds, and reports whether it needs an alert: its first, or one for its return.
 func (c *check) isNews(key store.ConditionKey) bool {
 	c.holds[key] = true
-	return c.known[key].Alert == 0
+	return c.known[key].Alert == 0 || isRelapse(c.known[key])
+}
+
+// isRelapse is for a condition that holds. One that has been away for less than quiet gets an alert of its own, which
+// goes to no webhook. Causes and backlogs come and go with every redrive, so theirs are opened again instead.
+func isRelapse(known store.Condition) bool {
+	return known.GoneAt != nil && known.Kind != view.AlertNewCause && known.Kind != view.AlertBacklog
 }
 
 func (c *check) raise(key store.ConditionKey, count int64, summary string) {
+	var webhooks []string
+	if !isRelapse(c.known[key]) {
+		webhooks = c.config.webhooksFor(key.Route)
+	}
 	c.findings.Raise = append(c.findings.Raise, store.NewAlert{
-		Alert: view.Alert{Kind: key.Kind, Route: key.Route, Count: count, Summary: summary},
-		About: []store.ConditionKey{key},
+		Alert:    view.Alert{Kind: key.Kind, Route: key.Route, Count: count, Summary: summary},
+		About:    []store.ConditionKey{key},
+		Webhooks: webhooks,
 	})
 }
 
 func (c *check) breaker(r store.RouteHealth) {
 	key := store.ConditionKey{Kind: view.AlertBreakerOpen, Route: r.Name}
 	if !c.config.Breaker.Disabled && r.Breaker != store.BreakerClosed && c.isNews(key) {
-		c.raise(key, r.Waiting, fmt.Sprintf("Route %s is held, with %d waiting, because its target is unreachable: %s", r.Name, r.Waiting, r.BreakerCause))
+		c.raise(key, r.Waiting, fmt.Sprintf(c.say.breaker, r.Name, r.Waiting, r.BreakerCause))
 	}
 }
 
@@ -101,23 +113,21 @@ func (c *check) failing(r store.RouteHealth) {
 	key := store.ConditionKey{Kind: view.AlertFailing, Route: r.Name}
 	inDanger := r.Waiting > 0 && r.Breaker == store.BreakerClosed && !r.Paused
 	if !c.config.Failing.Disabled && inDanger && r.Failing >= nearlyAll && c.isNews(key) {
-		c.raise(key, r.Waiting, fmt.Sprintf("Route %s is failing nearly every attempt, with %d waiting. "+
-			"Fix its target or pause it, before they use up their retries", r.Name, r.Waiting))
+		c.raise(key, r.Waiting, fmt.Sprintf(c.say.failing, r.Name, r.Waiting))
 	}
 }
 
 func (c *check) surge(r store.RouteHealth) {
 	key, limit := store.ConditionKey{Kind: view.AlertSurge, Route: r.Name}, c.config.Surge
 	if !limit.Disabled && r.Surge >= int64(limit.Count) && c.isNews(key) {
-		c.raise(key, r.Surge, fmt.Sprintf("Route %s has parked %d messages in the last %s", r.Name, r.Surge, duration.Format(limit.Window)))
+		c.raise(key, r.Surge, fmt.Sprintf(c.say.surge, r.Name, r.Surge, duration.Format(limit.Window)))
 	}
 }
 
 func (c *check) expired(r store.RouteHealth) {
 	key := store.ConditionKey{Kind: view.AlertExpired, Route: r.Name}
 	if r.Expired > 0 && c.isNews(key) {
-		c.raise(key, r.Expired, fmt.Sprintf("Route %s has parked %d hand-backs again, because the broker no longer has them "+
-			"and their group had not read them. Start the group's consumers, and redrive them", r.Name, r.Expired))
+		c.raise(key, r.Expired, fmt.Sprintf(c.say.expired, r.Name, r.Expired))
 	}
 }
 
@@ -125,8 +135,7 @@ func (c *check) expired(r store.RouteHealth) {
 func (c *check) blocked(r store.RouteHealth) {
 	key := store.ConditionKey{Kind: view.AlertBlocked, Route: r.Name}
 	if !c.config.Blocked.Disabled && r.Stuck > 0 && c.isNews(key) {
-		c.raise(key, r.Stuck, fmt.Sprintf("Route %s has %d messages blocked behind the dead letters of %d order keys. "+
-			"They go on once those are redriven or discarded", r.Name, r.Stuck, r.StuckKeys))
+		c.raise(key, r.Stuck, fmt.Sprintf(c.say.blocked, r.Name, r.Stuck, r.StuckKeys))
 	}
 }
 
@@ -137,7 +146,7 @@ func (c *check) trouble(t store.LastingTrouble) {
 		return
 	}
 	if t.Route != "" {
-		t.Detail = "Route " + t.Route + ": " + t.Detail
+		t.Detail = fmt.Sprintf(c.say.trouble, t.Route, t.Detail)
 	}
 	c.raise(key, 0, t.Detail)
 }
@@ -153,9 +162,9 @@ func (c *check) backlog(r store.RouteHealth) {
 	switch watch, watching := c.known[key]; {
 	case watching && c.now.Sub(watch.Since) < limit.Window:
 	case watching && r.Waiting > watch.Baseline:
-		summary := fmt.Sprintf("Route %s has a growing backlog: from %d to %d waiting in %s", r.Name, watch.Baseline, r.Waiting, duration.Format(limit.Window))
+		summary := fmt.Sprintf(c.say.backlog, r.Name, watch.Baseline, r.Waiting, duration.Format(limit.Window))
 		if r.Paused {
-			summary += ". The route is paused"
+			summary += c.say.paused
 		}
 		c.raise(key, r.Waiting, summary)
 	default:
@@ -165,7 +174,8 @@ func (c *check) backlog(r store.RouteHealth) {
 
 // newCauses raises one alert for all of them, which names the largest.
 func (c *check) newCauses(routeName string, causes []store.CauseCount) error {
-	alert := store.NewAlert{Alert: view.Alert{Kind: view.AlertNewCause, Route: routeName, CauseID: causes[0].CauseID}}
+	alert := store.NewAlert{Alert: view.Alert{Kind: view.AlertNewCause, Route: routeName, CauseID: causes[0].CauseID},
+		Webhooks: c.config.webhooksFor(routeName)}
 	var named []string
 	for i, count := range causes {
 		alert.About = append(alert.About, causeKey(count))
@@ -175,17 +185,16 @@ func (c *check) newCauses(routeName string, causes []store.CauseCount) error {
 			if err != nil {
 				return err
 			}
-			named = append(named, fmt.Sprintf("%s (%d parked)", text, count.Count))
+			named = append(named, fmt.Sprintf(c.say.parked, text, count.Count))
 		}
 	}
 	if others := len(causes) - len(named); others > 0 {
-		named = append(named, fmt.Sprintf("and %d more", others))
+		named = append(named, fmt.Sprintf(c.say.more, others))
 	}
-	what := "a new cause"
+	alert.Summary = fmt.Sprintf(c.say.newCause, routeName, named[0])
 	if len(causes) > 1 {
-		what = fmt.Sprintf("%d new causes", len(causes))
+		alert.Summary = fmt.Sprintf(c.say.newCauses, routeName, len(causes), strings.Join(named, "; "))
 	}
-	alert.Summary = fmt.Sprintf("Route %s has %s: %s", routeName, what, strings.Join(named, "; "))
 	c.findings.Raise = append(c.findings.Raise, alert)
 	return nil
 }
@@ -197,7 +206,7 @@ func (c *check) age(known store.Condition) {
 		memory = causeQuiet
 	}
 	switch holds, gone := c.holds[known.ConditionKey], known.GoneAt != nil; {
-	case holds && gone:
+	case holds && gone && !isRelapse(known):
 		known.GoneAt = nil
 		c.findings.Keep = append(c.findings.Keep, known)
 	case holds:

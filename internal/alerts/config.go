@@ -22,6 +22,8 @@ type Config struct {
 	Webhooks []Webhook `yaml:"webhooks"`
 	// ConsoleURL is where readers reach the console. With it, alerts carry a link.
 	ConsoleURL string `yaml:"console_url"`
+	// Language is that of the summaries: en, the default, or zh.
+	Language string `yaml:"language"`
 	// Interval is the time between checks. The default is 10 seconds.
 	Interval time.Duration `yaml:"interval"`
 
@@ -140,6 +142,8 @@ func (c Config) Validate() error {
 	switch {
 	case c.Interval < 100*time.Millisecond || c.Interval > time.Minute:
 		return errors.New("interval must be between 100ms and 1m")
+	case c.phrases() == phrases{}:
+		return errors.New("language must be en or zh")
 	case len(c.ConsoleURL) > maxLinkBytes:
 		return fmt.Errorf("console_url must be at most %d bytes", maxLinkBytes)
 	case c.ConsoleURL != "" && !isWebAddress(c.ConsoleURL):

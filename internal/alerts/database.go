@@ -33,8 +33,7 @@ func (w *databaseWatch) look(ctx context.Context) error {
 		return nil
 	}
 	// The error names hosts and users, and is in the log already.
-	alert := view.Alert{At: time.Now(), Kind: view.AlertDatabase, Summary: "Reprise cannot write to Postgres, so nothing " +
-		"is delivered or retried. Messages wait in RocketMQ, and HTTP intake answers 503"}
+	alert := view.Alert{At: time.Now(), Kind: view.AlertDatabase, Summary: w.config.phrases().database}
 	err := w.webhook.send(ctx, []view.Alert{alert}, w.config.ConsoleURL)
 	w.told = err == nil
 	return err

@@ -30,6 +30,14 @@ const (
 // operatorRoles are what an operator is shown to have.
 var operatorRoles = []wire.Role{wire.RoleRead, wire.RoleIngest, wire.RoleOperate}
 
+// rolesOf spells out what the role operate includes.
+func rolesOf(given ...wire.Role) []wire.Role {
+	if slices.Contains(given, wire.RoleOperate) {
+		return operatorRoles
+	}
+	return given
+}
+
 // Token admits its bearer. Name is the actor in the audit trail.
 type Token struct {
 	Name   string
@@ -63,7 +71,7 @@ func newKeys(tokens []Token) ([]key, error) {
 	for _, token := range tokens {
 		// A secret read from a file often ends in a newline, which a header cannot.
 		secret := strings.TrimSpace(token.Secret)
-		k := key{sha256.Sum256([]byte(secret)), caller{token.Name, token.Roles, token.Routes}}
+		k := key{sha256.Sum256([]byte(secret)), caller{token.Name, rolesOf(token.Roles...), token.Routes}}
 		switch {
 		case token.Name == "":
 			return nil, errors.New("a token has no name: the audit trail needs one")
@@ -74,17 +82,14 @@ func newKeys(tokens []Token) ([]key, error) {
 		case slices.ContainsFunc(keys, func(other key) bool { return other.digest == k.digest }):
 			return nil, fmt.Errorf("token %q has the same secret as another: give each its own", token.Name)
 		}
-		if slices.Contains(token.Roles, wire.RoleOperate) {
-			k.caller.roles = operatorRoles
-		}
 		keys = append(keys, k)
 	}
 	return keys, nil
 }
 
 func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
-	keys := s.current().keys
-	if len(keys) == 0 {
+	settings := s.current()
+	if !settings.asksWho() {
 		if sign := proxySign(r); sign != "" {
 			return caller{}, problem(http.StatusForbidden, "a request that a proxy has forwarded needs a token, "+
 				"and this one has %s: configure tokens, or call the service directly", sign)
@@ -101,12 +106,18 @@ func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
 	}
 	var found caller
 	digest := sha256.Sum256([]byte(strings.TrimSpace(secret)))
-	for _, k := range keys {
+	for _, k := range settings.keys {
 		if subtle.ConstantTimeCompare(k.digest[:], digest[:]) == 1 {
 			found = k.caller
 		}
 	}
 	switch {
+	case found.name == "" && settings.provider != nil && strings.Count(secret, ".") == 2:
+		person, err := settings.provider.Identify(r.Context(), strings.TrimSpace(secret))
+		if err != nil {
+			return caller{}, explainSignIn(r.Context(), err)
+		}
+		return callerFor(person, role)
 	case found.name == "":
 		return caller{}, problem(http.StatusUnauthorized, "the token is not one of this service's")
 	case !found.has(role):
@@ -117,7 +128,7 @@ func (s *Server) authorize(r *http.Request, role wire.Role) (caller, error) {
 
 // serveMetrics needs no token, unless the installation is shared by teams: the series name every route.
 func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	if slices.ContainsFunc(s.current().keys, func(k key) bool { return k.caller.routes != nil }) {
+	if s.current().hasTeams() {
 		scraper, err := s.authorize(r, wire.RoleMonitor)
 		if err == nil && scraper.routes != nil {
 			err = problem(http.StatusForbidden, "the metrics are of all routes, and the token %q is limited to some", scraper.name)
@@ -169,7 +180,7 @@ func (s *Server) registerIdentity() {
 		func(ctx context.Context, _ *struct{}) (*reply[wire.Identity], error) {
 			c := callerOf(ctx)
 			return respond(wire.Identity{Actor: c.name, Roles: c.roles, Routes: c.routes,
-				Tokens: s.hasTokens(), Version: s.options.Version}, nil)
+				Tokens: s.current().asksWho(), Version: s.options.Version}, nil)
 		})
 }
 
@@ -181,7 +192,7 @@ func (s *Server) checkOrigin(r *http.Request) error {
 		return nil
 	}
 	// A site can point its own name at 127.0.0.1, and is then the same origin as itself.
-	if !s.hasTokens() && !isLoopbackName((&url.URL{Host: r.Host}).Hostname()) {
+	if !s.current().asksWho() && !isLoopbackName((&url.URL{Host: r.Host}).Hostname()) {
 		return problem(http.StatusForbidden, "without tokens this service answers only to localhost and 127.0.0.1, not to %q: use one of those, or configure tokens", r.Host)
 	}
 	// Another site could not read the answer to a GET, but could time it or start a long search.

@@ -44,8 +44,14 @@ func (s *Server) registerBulk(op huma.Operation, apply func(context.Context, sto
 			return nil, err
 		}
 		by := change(ctx, in.Body.Reason)
-		by.AsOf = in.Body.AsOf
+		by.AsOf, by.Generation = in.Body.AsOf, in.Body.Generation
+		if by.Generation != 0 && len(f.IDs) != 1 {
+			return nil, problem(http.StatusUnprocessableEntity, "generation goes with a filter of one ID")
+		}
 		result, err := apply(ctx, f, by)
+		if err == nil && by.Generation != 0 && result.Changed == 0 {
+			err = problem(http.StatusConflict, "nothing was done: the message is being attempted, or has changed since you saw it")
+		}
 		if err != nil && result.Changed > 0 {
 			failure := explain(ctx, err)
 			err = problem(failure.Status, "stopped after changing %d messages: %s", result.Changed, failure.Detail)

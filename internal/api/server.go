@@ -36,6 +36,7 @@ const (
 type Options struct {
 	Engine *engine.Engine
 	Settings
+	Sources Sources
 	Version string
 	// Console gets every GET that is not the API's. It is served without a token, so it must hold no data.
 	Console http.Handler
@@ -89,6 +90,9 @@ func New(options Options) (*Server, error) {
 	s.registerJobs()
 	s.registerAlerts()
 	s.registerDuplicates()
+	s.registerTraces()
+	s.registerReplay()
+	s.registerSignIn()
 	return s, nil
 }
 
@@ -124,7 +128,7 @@ func (s *Server) Listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen address %q: %w; write it as HOST:PORT, such as 127.0.0.1:8080", address, err)
 	}
-	if !resolved.IP.IsLoopback() && !s.hasTokens() && !s.options.HealthOnly {
+	if !resolved.IP.IsLoopback() && !s.current().asksWho() && !s.options.HealthOnly {
 		return nil, fmt.Errorf("refusing to listen on %s without tokens, since anyone who can reach it could read and discard messages: "+
 			"configure tokens, or listen on 127.0.0.1:%d", address, resolved.Port)
 	}

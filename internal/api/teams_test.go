@@ -117,7 +117,8 @@ func TestNoReadShowsATeamThatAnotherHasAnything(t *testing.T) {
 			require.Equal(t, before[path], answer, path)
 		}
 	}
-	for path, answer := range readEverything(d.bearing(team), []string{otherMessage, otherJob, fmt.Sprint(spanning.ID)}, "id="+otherMessage) {
+	for path, answer := range readEverything(d.bearing(team), []string{otherMessage, otherJob, fmt.Sprint(spanning.ID)},
+		"id="+otherMessage, "q="+otherMessage) {
 		require.NotContains(t, answer, theirs, path)
 	}
 	require.Contains(t, fmt.Sprint(readEverything(d.bearing(admin), ids)), theirs+"-secret")
@@ -149,6 +150,7 @@ func TestNoChangeByATeamReachesAnother(t *testing.T) {
 		"/v1/routes/{route}/messages": {`{"messages": [{"id": "refund"}]}`},
 		"/v1/messages/{id}/edit":      {`{"generation": 2, "body": "changed"}`},
 		"/v1/errors":                  {`{"errors": [{"group": "billing", "message_id": "m", "error": "planted"}]}`},
+		"/v1/routes/{route}/replay":   {`{"since": "2026-01-01T00:00:00Z", "until": "2026-01-02T00:00:00Z"}`},
 		"/v1/alerts/test":             {""},
 		// The second file would take a key that a message of the other team's may come to need.
 		"/v1/dead-letters/import": {export, strings.NewReplacer(`"route":"billing"`, `"route":"orders"`,

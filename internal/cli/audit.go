@@ -41,6 +41,7 @@ func (a *app) audit() *cobra.Command {
 	a.routeFlag(cmd, &filter.Route)
 	cmd.Flags().Var(condition{&filter.Actor}, "actor", "only changes by this token or user")
 	cmd.Flags().Var(condition{&filter.Action}, "action", "only this action, such as redrive or discard")
+	cmd.Flags().Var(condition{&filter.Text}, "text", "only changes with this text in their reason or detail")
 	cmd.Flags().Int64Var(&filter.Job, "job", 0, "only changes that belong to this job")
 	limitFlag(cmd, &limit)
 	return cmd

@@ -63,6 +63,8 @@ type bulkChange struct {
 	apply            func(*client.Client, context.Context, wire.BulkRequest) (view.BulkResult, error)
 	// noteEffects, if set, says what the change does to other messages, and reports whether it does anything.
 	noteEffects func(context.Context, *client.Client, view.Filter) (bool, error)
+	// makesDue is set if the change is for the messages to be attempted, which something may prevent.
+	makesDue bool
 }
 
 func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
@@ -98,6 +100,9 @@ func (a *app) bulk(s *selection, change bulkChange) *cobra.Command {
 		}
 		if result.Skipped > 0 {
 			a.note("Skipped %s, being attempted or changed at that moment. Run the command again for those that remain.", counted(result.Skipped, "message"))
+		}
+		if change.makesDue {
+			return a.noteObstacles(ctx, c, filter.Route)
 		}
 		return nil
 	})}

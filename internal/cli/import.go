@@ -85,7 +85,7 @@ func (a *app) reportImport(result wire.ImportResult, partial bool) error {
 		err = errors.Join(err, fmt.Errorf("%s not imported; importing a corrected file adds only what is missing", counted(result.Bad, "row")))
 	}
 	if result.Incomplete && !partial {
-		err = errors.Join(err, errors.New("the file is not a whole export: it is empty or cut short, or lines were taken out; if that was meant, add --partial"))
+		err = errors.Join(err, errors.New("the file is not a whole export: it is cut short, or lines were taken out; if that was meant, add --partial"))
 	}
 	return err
 }

@@ -86,7 +86,7 @@ func (a *app) retriesShow() *cobra.Command {
 func (a *app) retriesNow() *cobra.Command {
 	var s selection
 	cmd := a.bulk(&s, bulkChange{
-		verb: "Retry", done: "Brought forward", noun: "waiting message",
+		verb: "Retry", done: "Brought forward", noun: "waiting message", makesDue: true,
 		count: (*client.Client).CountRetries, list: listRetries, preview: a.previewRetries, apply: (*client.Client).RetryNow,
 	})
 	cmd.Use = "now [ID...]"

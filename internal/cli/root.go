@@ -95,7 +95,7 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	section("Run the service:", a.dev(), a.migrate(), a.serve(), a.bridge(), a.worker(), a.doctor())
-	section("Operate it:", a.dlq(), a.retries(), a.jobs(), a.routes(), a.duplicates(), a.alerts(), a.audit())
+	section("Operate it:", a.dlq(), a.retries(), a.messages(), a.jobs(), a.routes(), a.duplicates(), a.alerts(), a.audit())
 	root.AddCommand(a.send(), a.policy(), a.versionCommand())
 	return root
 }

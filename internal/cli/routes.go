@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,11 +34,12 @@ func (a *app) routes() *cobra.Command {
 			return nil
 		}),
 	}
-	return group("routes", "See, pause, resume and delete routes", `  reprise routes list
+	return group("routes", "See, pause, resume, replay and delete routes", `  reprise routes list
   reprise routes pause orders --reason "database upgrade"`,
 		list,
 		a.routesControl("pause", "Hold a route's deliveries; messages wait and use up no retries"),
 		a.routesControl("resume", "Let a paused route deliver again"),
+		a.routesReplay(),
 		a.routesDelete(),
 	)
 }
@@ -82,6 +84,19 @@ func (a *app) noteTroubles(routes []view.Route) {
 	for _, detail := range details {
 		a.note("%s", inert(strings.Join(affected[detail], ", ")+": "+detail))
 	}
+}
+
+// noteObstacles says why messages that are due, on a route or on any, are not being attempted.
+func (a *app) noteObstacles(ctx context.Context, c *client.Client, name string) error {
+	overview, err := c.Overview(ctx)
+	concerned := slices.DeleteFunc(overview.Routes, func(r view.Route) bool { return r.Backlog == 0 || name != "" && r.Name != name })
+	for _, r := range concerned {
+		if r.Paused || r.Removed {
+			a.note("%s: it is %s, so nothing is delivered", r.Name, routeState(r))
+		}
+	}
+	a.noteTroubles(concerned)
+	return err
 }
 
 // noteConfigs says which processes do not run the configuration that they should.

@@ -67,10 +67,8 @@ func (a *app) show(f *filterFlags, find finder) *cobra.Command {
 				case err != nil:
 				case raw:
 					err = a.printRawBody(ctx, c, m.ID, revision)
-				case a.json:
-					err = a.printJSON(m)
 				default:
-					_, err = io.WriteString(a.out, strings.Repeat("\n", min(i, 1))+describe(m))
+					err = printSheet(a, m, strings.Repeat("\n", min(i, 1))+describe(m))
 				}
 				if err != nil {
 					return err
@@ -108,6 +106,15 @@ func (a *app) printRawBody(ctx context.Context, c *client.Client, id int64, revi
 	if err == nil {
 		_, err = a.out.Write(body)
 	}
+	return err
+}
+
+// printSheet writes text or, with --json, the value that it describes.
+func printSheet[T any](a *app, value T, text string) error {
+	if a.json {
+		return a.printJSON(value)
+	}
+	_, err := io.WriteString(a.out, text)
 	return err
 }
 

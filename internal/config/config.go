@@ -16,6 +16,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/alerts"
 	"github.com/reprise-mq/reprise/internal/engine"
+	"github.com/reprise-mq/reprise/internal/signin"
 	"github.com/reprise-mq/reprise/internal/tlsfiles"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	TaskQueue  string
 	// Clusters are by name. The default one is always there, under the empty name.
 	Clusters map[string]Cluster
+	// OIDC is nil unless people sign in.
+	OIDC *signin.Config
 	// Certificate is nil unless the service is to speak TLS.
 	Certificate *tls.Certificate
 	Retention   Retention
@@ -53,6 +56,7 @@ type fileSection struct {
 	TaskQueue  string                     `yaml:"task_queue"`
 	RocketMQ   rocketMQSection            `yaml:"rocketmq"`
 	Clusters   map[string]rocketMQSection `yaml:"clusters"`
+	OIDC       *signin.Config             `yaml:"oidc"`
 	TLS        *certificateSection        `yaml:"tls"`
 	Retention  Retention                  `yaml:"retention"`
 	Alerts     alerts.Config              `yaml:"alerts"`
@@ -132,6 +136,7 @@ func Parse(name string, data []byte, getenv func(string) string) (*Config, error
 		TaskQueue:   cmp.Or(file.TaskQueue, getenv("REPRISE_TASK_QUEUE"), engine.DefaultTaskQueue),
 		Clusters:    buildClusters(top, file, getenv),
 		Certificate: file.TLS.build(top.key("tls")),
+		OIDC:        file.OIDC,
 		Digest:      digest(data),
 		Alerts:      file.Alerts,
 		Retention:   file.Retention,

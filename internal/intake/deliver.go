@@ -39,7 +39,7 @@ func (in *Intake) deliverFree(ctx context.Context, r *delivery.Route, arrivals [
 			damaged = append(damaged, c)
 		}
 	}
-	if err := in.storeUndelivered(ctx, r, damaged); err != nil {
+	if err := in.storeUndelivered(ctx, r, damaged, blockedCause); err != nil {
 		return err
 	}
 	return in.deliverAll(ctx, r, sound, batchClaims)
@@ -48,20 +48,29 @@ func (in *Intake) deliverFree(ctx context.Context, r *delivery.Route, arrivals [
 // deliverInTurn settles a message whose predecessors are settled, unless it is blocked by one of them.
 func (in *Intake) deliverInTurn(ctx context.Context, r *delivery.Route, c *candidate) (blocked bool, err error) {
 	if c.damage != "" {
-		return false, in.storeUndelivered(ctx, r, []*candidate{c})
+		return false, in.storeUndelivered(ctx, r, []*candidate{c}, blockedCause)
 	}
 	err = in.deliverAll(ctx, r, []*candidate{c}, 1)
 	return c.blocked, err
 }
 
+// Enqueue stores messages, in their order, to have their first delivery from the ledger. cause says why they are there.
+func (in *Intake) Enqueue(ctx context.Context, r *delivery.Route, arrivals []Arrival, cause string) error {
+	candidates := make([]*candidate, len(arrivals))
+	for i, a := range arrivals {
+		candidates[i] = newCandidate(r, a, in.orderKeyOf(r, &a))
+	}
+	return in.storeUndelivered(ctx, r, candidates, cause)
+}
+
 // storeUndelivered puts messages in the ledger, in their order: to be delivered from there or, if they are damaged, parked.
-func (in *Intake) storeUndelivered(ctx context.Context, r *delivery.Route, candidates []*candidate) error {
+func (in *Intake) storeUndelivered(ctx context.Context, r *delivery.Route, candidates []*candidate, cause string) error {
 	if err := in.useFormerKeys(ctx, candidates); err != nil {
 		return err
 	}
 	admissions := make([]admission, len(candidates))
 	for i, c := range candidates {
-		result := route.Result{Cause: blockedCause}
+		result := route.Result{Cause: cause}
 		if c.damage != "" {
 			result = r.Failure(&c.Message, c.damage)
 			result.Park = route.Undecodable

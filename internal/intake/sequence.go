@@ -125,7 +125,7 @@ func (s *Sequence) settle(line string, first *turn) (int, error) {
 	for i, t := range run {
 		candidates[i] = t.candidate(s.route)
 	}
-	return len(run), s.in.storeUndelivered(s.ctx, s.route, candidates)
+	return len(run), s.in.storeUndelivered(s.ctx, s.route, candidates, blockedCause)
 }
 
 func (t *turn) candidate(r *delivery.Route) *candidate { return newCandidate(r, t.Arrival, t.orderKey) }

@@ -145,6 +145,9 @@ func (j *job) lookAround(ctx context.Context) (pace.Surroundings, error) {
 			around.Down, around.ProbeWithin = r.Name, store.LongestProbeGap+spec.Timeout
 		}
 	}
+	if around.Hold != "" && len(routes) > 1 {
+		around.Hold += ". Meanwhile it sends to its other routes one message at a time, until it meets one of that route's"
+	}
 	if j.Counts.Confirming > 0 {
 		troubles, err := j.row.Troubles(ctx)
 		if err != nil {

@@ -240,8 +240,8 @@ const noOffset = -1
 
 // offset asks for a queue's first or next offset, or for a group's committed one.
 func (c *client) offset(ctx context.Context, q queue, request remoting.Command) (int64, error) {
-	response, err := c.call(ctx, q.broker.Addr, request, statusNoOffset)
-	if err != nil || response.Code == statusNoOffset {
+	response, err := c.call(ctx, q.broker.Addr, request, statusNotFound)
+	if err != nil || response.Code == statusNotFound {
 		return noOffset, err
 	}
 	return strconv.ParseInt(response.Fields["offset"], 10, 64)

@@ -3,6 +3,7 @@ package rocketmq
 // Request codes, from RocketMQ's RequestCode.
 const (
 	requestPull             = 11
+	requestFindMessages     = 12
 	requestQueryOffset      = 14
 	requestCommitOffset     = 15
 	requestUpsertTopic      = 17
@@ -46,7 +47,7 @@ const (
 	statusNoNewMessage    = 19
 	statusNoneMatched     = 20
 	statusOffsetMoved     = 21
-	statusNoOffset        = 22
+	statusNotFound        = 22
 	statusBadSubscription = 23
 	statusNoGroup         = 26
 	statusGroupOffline    = 206

@@ -89,7 +89,7 @@ func (q Queue) Progress(ctx context.Context, group, readAs string) (p Progress, 
 
 // StoredAt returns when the broker stored the message at an offset, or zero if there is none.
 func (q Queue) StoredAt(ctx context.Context, readAs string, offset int64) (time.Time, error) {
-	records, _, err := q.read(ctx, readAs, offset, 1)
+	records, _, err := q.read(ctx, readAs, everything(q.queue.topic), offset, 1)
 	if err != nil || len(records) == 0 {
 		return time.Time{}, err
 	}
@@ -112,7 +112,7 @@ func (q Queue) Scan(
 	ctx context.Context, readAs, property string, from, end int64, visit func(offset int64, m Message),
 ) (int64, error) {
 	for from < end {
-		records, next, err := q.read(ctx, readAs, from, pullSize)
+		records, next, err := q.read(ctx, readAs, everything(q.queue.topic), from, pullSize)
 		if err != nil {
 			return from, err
 		}
@@ -129,10 +129,10 @@ func (q Queue) Scan(
 	return from, nil
 }
 
-func (q Queue) read(ctx context.Context, readAs string, from int64, count int) (records []record, next int64, err error) {
+func (q Queue) read(ctx context.Context, readAs string, f filter, from int64, count int) (records []record, next int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
-	response, err := q.client.pull(ctx, q.queue, readAs, everything(q.queue.topic), from, count, 0)
+	response, err := q.client.pull(ctx, q.queue, readAs, f, from, count, 0)
 	if errors.Is(err, ErrNoGroup) {
 		return nil, 0, fmt.Errorf("%w: broker %s lacks %s; create it with: %s", ErrNoGroup, q.Broker(), readAs,
 			q.client.mqadmin("updateSubGroup", q.queue.broker, "-g '"+readAs+"'"))

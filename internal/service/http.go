@@ -29,6 +29,7 @@ func (p *process) listen() (net.Listener, error) {
 	}
 	options := api.Options{
 		Engine:     p.engine,
+		Sources:    p,
 		Console:    console.Handler(),
 		Settings:   serverSettings(p.Config),
 		Version:    p.Version,
@@ -52,7 +53,7 @@ func (p *process) listen() (net.Listener, error) {
 }
 
 func serverSettings(cfg *config.Config) api.Settings {
-	settings := api.Settings{TemporalUI: cfg.TemporalUI, Alerts: cfg.Alerts, Certificate: cfg.Certificate}
+	settings := api.Settings{TemporalUI: cfg.TemporalUI, Alerts: cfg.Alerts, Certificate: cfg.Certificate, OIDC: cfg.OIDC}
 	for _, token := range cfg.Tokens {
 		settings.Tokens = append(settings.Tokens,
 			api.Token{Name: token.Name, Secret: token.Secret, Roles: []wire.Role{wire.Role(token.Role)}, Routes: token.Routes})

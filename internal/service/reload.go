@@ -125,8 +125,8 @@ func (r *reloader) reload(ctx context.Context) error {
 func (r *reloader) audit(ctx context.Context, cfg, old *config.Config, done map[string]string) {
 	by := store.Change{Actor: "reprise " + r.replica.Load().Name}
 	detail := fmt.Sprintf("from %s to %s", old.Digest, cfg.Digest)
-	if !reflect.DeepEqual(cfg.Tokens, old.Tokens) {
-		detail += ", with other tokens"
+	if !reflect.DeepEqual(cfg.Tokens, old.Tokens) || !reflect.DeepEqual(cfg.OIDC, old.OIDC) {
+		detail += ", with a change to who may call"
 	}
 	slog.Info("reloaded the configuration", "config", cfg.Digest, "routes", done)
 	err := r.engine.Store.RecordAction(ctx, by, "reload", "", detail)

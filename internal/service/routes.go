@@ -49,7 +49,7 @@ func (p *process) configure(ctx context.Context, cfg *config.Config) (done map[s
 	clusters := p.clustersFor(cfg)
 	changes, err := p.plan(ctx, routes, clusters)
 	if err != nil {
-		closeClusters(clusters, p.clusters)
+		clusters.close(*p.clusters.Load())
 		return nil, err
 	}
 
@@ -72,8 +72,7 @@ func (p *process) configure(ctx context.Context, cfg *config.Config) (done map[s
 		}
 		p.routes[c.Spec.Name] = c.version
 	}
-	closeClusters(p.clusters, clusters)
-	p.clusters = clusters
+	p.clusters.Swap(&clusters).close(clusters)
 	p.inForce.Store(cfg)
 	if err := p.engine.SetRetention(ctx, store.Retention(cfg.Retention)); err != nil || !p.Role.bridges() {
 		return done, err
@@ -82,7 +81,7 @@ func (p *process) configure(ctx context.Context, cfg *config.Config) (done map[s
 }
 
 // plan builds and checks the routes that differ from the running ones.
-func (p *process) plan(ctx context.Context, routes []config.Route, clusters map[string]*cluster) (changes []change, err error) {
+func (p *process) plan(ctx context.Context, routes []config.Route, clusters clusterSet) (changes []change, err error) {
 	for _, r := range routes {
 		c := change{Route: r, version: version{fingerprint: r.Fingerprint}}
 		if r.NeedsBroker() {

@@ -97,7 +97,7 @@ type process struct {
 	server *api.Server
 	// inForce is the configuration that is running, and the clients and routes that were made from it.
 	inForce  atomic.Pointer[config.Config]
-	clusters map[string]*cluster
+	clusters atomic.Pointer[clusterSet]
 	routes   map[string]version
 	// reloaded tells runUpkeep that the configuration has changed.
 	reloaded chan struct{}
@@ -114,7 +114,8 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	p := &process{Options: options, engine: e, routes: map[string]version{}, reloaded: make(chan struct{}, 1)}
-	defer func() { closeClusters(p.clusters, nil) }()
+	p.clusters.Store(&clusterSet{})
+	defer func() { p.clusters.Load().close(nil) }()
 	defer e.Close()
 
 	// The port comes first, so that a process that cannot have it changes no route's settings.

@@ -18,6 +18,8 @@ type Change struct {
 	Job int64
 	// AsOf, if set, keeps a bulk change off the messages that entered their state after the person looked.
 	AsOf time.Time
+	// Generation, if set, keeps it off those that have another.
+	Generation int
 }
 
 // queueAudit records an action on a route, on messages, or on neither.

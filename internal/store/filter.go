@@ -71,6 +71,9 @@ func (f Filter) deadLetters(ctx context.Context) selection {
 	if f.isLookup() {
 		states = append(states, lifecycle.Done, lifecycle.Blocked)
 	}
+	if f.Change != 0 {
+		states = everyState
+	}
 	return f.inStates(ctx, states...)
 }
 
@@ -173,7 +176,7 @@ func (s selection) shownError() string {
 	return `coalesce(l.error, ` + lastError + `)`
 }
 
-// lookup is a query for the IDs of the messages that meet the filter's IDs, message ID and key.
+// lookup is a query for the IDs of the messages that meet the parts of the filter which name few.
 func (f Filter) lookup(p *params) string {
 	var queries []string
 	if len(f.IDs) > 0 {
@@ -198,6 +201,12 @@ func (f Filter) lookup(p *params) string {
 		queries = append(queries, `select id from reprise.messages
 			where keys <> '{}' and reprise.key_hashes(keys) @> array[hashtext(`+key+`)] and `+key+` = any(keys)`)
 	}
+	if f.Change != 0 {
+		queries = append(queries, `select unnest(messages) from reprise.audit where id = `+p.add(f.Change))
+	}
+	if f.FailedIn != 0 {
+		queries = append(queries, `select message from reprise.job_items where job = `+p.add(f.FailedIn)+` and state = 'failed'`)
+	}
 	return strings.Join(queries, " intersect ")
 }
 
@@ -214,7 +223,9 @@ func (f Filter) causeID() string {
 func (f Filter) namesMessages() bool { return len(f.IDs) > 0 || f.MessageID != "" }
 
 // isLookup reports whether the filter has a part that is expected to match few rows.
-func (f Filter) isLookup() bool { return f.namesMessages() || f.Key != "" }
+func (f Filter) isLookup() bool {
+	return f.namesMessages() || f.Key != "" || f.Change != 0 || f.FailedIn != 0
+}
 
 // isCounted reports whether the kept counts can answer for the selection.
 func (s selection) isCounted() bool {

@@ -18,8 +18,12 @@ const jobCounts = `(select coalesce(jsonb_object_agg(state, n), '{}') from (
 // overdue is true of a job whose workflow should have made a move a good while ago.
 const overdue = `move_at < now() - interval '10 seconds'`
 
+// followUp is the latest job that was started for the failures of reprise.jobs j, and so is on none but its routes.
+const followUp = `(select coalesce(max(id), 0) from reprise.jobs later
+	where later.filter ? 'failed_in' and (later.filter->>'failed_in')::bigint = j.id and later.started_at is not null)`
+
 const jobColumns = `id, state, detail, ` + overdue + `, actor, reason, filter, causes, options, workflow_id,
-	created_at, started_at, ended_at, ` + jobCounts
+	created_at, started_at, ended_at, coalesce(memory->'canary', '{}'), ` + followUp + `, ` + jobCounts
 
 func scanJob(row pgx.CollectableRow) (view.Job, error) {
 	var (
@@ -30,7 +34,7 @@ func scanJob(row pgx.CollectableRow) (view.Job, error) {
 		started, ended *time.Time
 	)
 	err := row.Scan(&j.ID, &j.State, &j.Detail, &late, &j.Actor, &j.Reason, &j.Filter, &j.Causes, &o, &j.WorkflowID,
-		&j.CreatedAt, &started, &ended, &c)
+		&j.CreatedAt, &started, &ended, &j.LatestCanary, &j.FollowUp, &c)
 	if late && JobState(j.State).Active() {
 		j.Detail = "waiting for a worker: check that one is running and that Temporal is up"
 	}

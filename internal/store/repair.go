@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/reprise-mq/reprise/internal/cause"
 	"github.com/reprise-mq/reprise/internal/lifecycle"
 	"github.com/reprise-mq/reprise/internal/view"
 )
@@ -61,6 +62,9 @@ func (s *Store) changeAll(ctx context.Context, sel selection, by Change, action 
 	if !by.AsOf.IsZero() {
 		rows += ` and l.changed_at <= ` + p.add(by.AsOf)
 	}
+	if by.Generation != 0 {
+		rows += ` and l.generation = ` + p.add(by.Generation)
+	}
 	parts, err := search(ctx, s.pool, pgx.RowToStructByPos[selected], `
 		select route, array_agg(id), array_agg(generation) from (
 			select route, id, generation, row_number() over (partition by route order by id) - 1 as position
@@ -80,7 +84,7 @@ func (s *Store) changeAll(ctx context.Context, sel selection, by Change, action 
 				return err
 			}
 			var batch pgx.Batch
-			queueAudit(&batch, by, action, part.Route, changed, "")
+			queueAudit(&batch, by, action, part.Route, changed, sel.audited())
 			if event == lifecycle.RetryNow {
 				batch.Queue(probeNow, part.Route)
 			}
@@ -93,6 +97,13 @@ func (s *Store) changeAll(ctx context.Context, sel selection, by Change, action 
 		result.Skipped += int64(len(part.IDs) - len(changed))
 	}
 	return result, nil
+}
+
+// audited is the filter as the audit trail shows it. IDs are left out, since the row has its messages.
+func (f Filter) audited() string {
+	const longest = 1000
+	f.IDs, f.State = nil, ""
+	return cause.Shorten(view.Filter(f).Describe(), longest)
 }
 
 func (part selected) lockUnchanged(ctx context.Context, tx pgx.Tx, sel selection) ([]lockedEntry, error) {

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,6 +33,9 @@ const (
 	// One transaction stores at most this many rows, or bytes of them.
 	batchRows  = 2000
 	batchBytes = 8 << 20
+
+	// sniffed is how much of a file's start shows its kind.
+	sniffed = 1024
 
 	maxBadRows    = 10_000
 	maxBadRowText = 400
@@ -76,6 +81,10 @@ func Import(ctx context.Context, s *store.Store, file io.Reader, options wire.Im
 		whole   wire.ImportResult
 		batches = make(chan []row)
 	)
+	in.notParked = map[string]int{}
+	if options.Route != "" {
+		in.detail += ", into the chosen route"
+	}
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(batches)
@@ -96,9 +105,7 @@ func Import(ctx context.Context, s *store.Store, file io.Reader, options wire.Im
 	if in.result.Incomplete = whole.Incomplete; in.result.Added > 0 {
 		in.result.Notes = whole.Notes
 	}
-	if in.conflicts > 0 {
-		in.result.Notes = append(in.result.Notes, fmt.Sprintf("Added as conflicts, since another body has their dedupe key: %d.", in.conflicts))
-	}
+	in.addNotes()
 	slices.SortStableFunc(in.result.BadRows, func(a, b wire.BadRow) int { return a.Row - b.Row })
 	return in.result, err
 }
@@ -116,7 +123,7 @@ func recognize(lines *lineReader, options wire.ImportOptions) (kind string, read
 		return "", nil, err
 	}
 	r := lines.file
-	start, err := r.Peek(1024)
+	start, err := r.Peek(sniffed)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return "", nil, err
@@ -135,6 +142,10 @@ func recognize(lines *lineReader, options wire.ImportOptions) (kind string, read
 		return "", nil, errLossy
 	case dashboardCSV.Match(start):
 		return "", nil, Refusal("this is the dashboard's spreadsheet saved as text, which can alter IDs and bodies: import the .xlsx file")
+	case len(start) < sniffed && len(bytes.TrimSpace(start)) == 0:
+		return "", nil, Refusal("the file is empty: the export that made it failed, or matched nothing")
+	case len(bytes.TrimSpace(start)) > 0 && !bytes.Contains(start, []byte(`{"`)) && !bytes.Contains(start, []byte(`{ "`)):
+		return "", nil, refuse("this is neither a Reprise export nor the dashboard's spreadsheet: it looks like %s", http.DetectContentType(start))
 	}
 	return "JSON Lines", func(emit func(row) error, result *wire.ImportResult) (err error) {
 		result.Incomplete, err = readLines(lines, emit)
@@ -176,6 +187,23 @@ type importer struct {
 	detail    string
 	result    wire.ImportResult
 	conflicts int
+	// notParked counts the added rows by state, and edited the rows with edits that were present already.
+	notParked map[string]int
+	edited    int
+}
+
+// addNotes says where to find the rows that a look at the parked dead letters will not show as the file has them.
+func (in *importer) addNotes() {
+	note := func(count int, text string) {
+		if count > 0 {
+			in.result.Notes = append(in.result.Notes, fmt.Sprintf("%s: %d.", text, count))
+		}
+	}
+	note(in.conflicts, "Added as conflicts, since another body has their dedupe key")
+	for _, state := range slices.Sorted(maps.Keys(in.notParked)) {
+		note(in.notParked[state], "Added in the state "+state+", as the file has them, and so not among the parked ones")
+	}
+	note(in.edited, "Edited in the file and already present, so the stored version stays")
 }
 
 func (in *importer) refuse(r *row, why error) {
@@ -331,10 +359,15 @@ func (in *importer) settle(asked []placed, states []store.KeyState) (again []pla
 			if in.result.Added++; p.conflict {
 				in.conflicts++
 			}
+			if p.State != view.StateParked {
+				in.notParked[p.State]++
+			}
 		case state == store.KeyBusy:
 			again = append(again, p)
 		case state == store.KeyDuplicate, p.to.Dedupe.ConflictIsDuplicate:
-			in.result.Present++
+			if in.result.Present++; len(p.Revisions) > 0 {
+				in.edited++
+			}
 		case p.conflict:
 			in.refuse(p.row, errors.New("other messages hold both its idempotency_key and its default key"))
 		default:

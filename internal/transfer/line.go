@@ -39,31 +39,43 @@ type line struct {
 	Version int    `json:"reprise_export"`
 	Route   string `json:"route"`
 	content
-	Flag           int32              `json:"flag,omitempty"`
-	BornAt         time.Time          `json:"born_at,omitzero"`
-	IdempotencyKey string             `json:"idempotency_key"`
-	OrderKey       string             `json:"order_key,omitempty"`
-	State          string             `json:"state"`
-	Reason         string             `json:"reason"`
-	Cause          string             `json:"cause"`
-	Error          string             `json:"error"`
-	Note           string             `json:"note,omitempty"`
-	ReceivedAt     time.Time          `json:"received_at"`
-	FirstParkedAt  time.Time          `json:"first_parked_at"`
-	ParkedAt       time.Time          `json:"parked_at"`
-	Attempts       int                `json:"attempts"`
-	Redrives       int                `json:"redrives"`
-	History        list[view.Attempt] `json:"history,omitempty"`
-	Revisions      list[revision]     `json:"revisions,omitempty"`
+	Flag           int32          `json:"flag,omitempty"`
+	BornAt         moment         `json:"born_at,omitzero"`
+	IdempotencyKey string         `json:"idempotency_key"`
+	OrderKey       string         `json:"order_key,omitempty"`
+	State          string         `json:"state"`
+	Reason         string         `json:"reason"`
+	Cause          string         `json:"cause"`
+	Error          string         `json:"error"`
+	Note           string         `json:"note,omitempty"`
+	ReceivedAt     moment         `json:"received_at"`
+	FirstParkedAt  moment         `json:"first_parked_at"`
+	ParkedAt       moment         `json:"parked_at"`
+	Attempts       int            `json:"attempts"`
+	Redrives       int            `json:"redrives"`
+	History        list[attempt]  `json:"history,omitempty"`
+	Revisions      list[revision] `json:"revisions,omitempty"`
 	// Total counts an export's lines, and is on its last line alone. Verify expects it to be the last field.
 	Total int64 `json:"export_total,omitempty"`
 }
 
+// moment is a time in RFC 3339, which also allows a space for the T, as data tools write it.
+type moment struct{ time.Time }
+
+func (m *moment) UnmarshalJSON(data []byte) error {
+	return m.Time.UnmarshalJSON(bytes.Replace(data, []byte(" "), []byte("T"), 1))
+}
+
+type attempt struct {
+	view.Attempt
+	FinishedAt moment `json:"finished_at"`
+}
+
 type revision struct {
-	ReplacedAt time.Time `json:"replaced_at"`
-	Actor      string    `json:"actor"`
-	Reason     string    `json:"reason"`
-	NewKey     bool      `json:"new_key,omitempty"`
+	ReplacedAt moment `json:"replaced_at"`
+	Actor      string `json:"actor"`
+	Reason     string `json:"reason"`
+	NewKey     bool   `json:"new_key,omitempty"`
 	content
 }
 
@@ -178,17 +190,16 @@ func (c content) message() (reprise.Message, error) {
 
 func lineOf(l *store.Letter) *line {
 	out := &line{
-		Version: formatVersion, Route: l.Message.Route, content: contentOf(&l.Message), Flag: l.Message.Flag, BornAt: l.Message.BornAt.UTC(),
+		Version: formatVersion, Route: l.Message.Route, content: contentOf(&l.Message), Flag: l.Message.Flag, BornAt: moment{l.Message.BornAt.UTC()},
 		IdempotencyKey: l.Key.String(), State: l.State, Reason: l.Reason, Cause: l.Cause, Error: l.Error, Note: l.Note,
 		OrderKey:   l.OrderKey,
-		ReceivedAt: l.ReceivedAt.UTC(), FirstParkedAt: l.FirstParkedAt.UTC(), ParkedAt: l.ParkedAt.UTC(), Attempts: l.Attempts, Redrives: l.Redrives,
+		ReceivedAt: moment{l.ReceivedAt.UTC()}, FirstParkedAt: moment{l.FirstParkedAt.UTC()}, ParkedAt: moment{l.ParkedAt.UTC()}, Attempts: l.Attempts, Redrives: l.Redrives,
 	}
 	for _, a := range l.History {
-		a.FinishedAt = a.FinishedAt.UTC()
-		out.History = append(out.History, a)
+		out.History = append(out.History, attempt{a, moment{a.FinishedAt.UTC()}})
 	}
 	for _, r := range l.Revisions {
-		out.Revisions = append(out.Revisions, revision{r.ReplacedAt.UTC(), r.Actor, r.Reason, r.NewKey,
+		out.Revisions = append(out.Revisions, revision{moment{r.ReplacedAt.UTC()}, r.Actor, r.Reason, r.NewKey,
 			contentOf(&reprise.Message{Properties: r.Properties, Body: r.Body})})
 	}
 	return out
@@ -199,12 +210,16 @@ func (in *line) letter() (l store.Letter, err error) {
 	l = store.Letter{
 		State: cmp.Or(in.State, view.StateParked), Reason: in.Reason, Cause: in.Cause, Error: in.Error, Note: in.Note,
 		OrderKey:   in.OrderKey,
-		ReceivedAt: in.ReceivedAt, FirstParkedAt: in.FirstParkedAt, ParkedAt: in.ParkedAt, Attempts: in.Attempts, Redrives: in.Redrives, History: in.History,
+		ReceivedAt: in.ReceivedAt.Time, FirstParkedAt: in.FirstParkedAt.Time, ParkedAt: in.ParkedAt.Time, Attempts: in.Attempts, Redrives: in.Redrives,
+	}
+	for _, a := range in.History {
+		a.Attempt.FinishedAt = a.FinishedAt.Time
+		l.History = append(l.History, a.Attempt)
 	}
 	if l.Message, err = in.message(); err != nil {
 		return l, err
 	}
-	l.Message.Route, l.Message.Flag, l.Message.BornAt = in.Route, in.Flag, in.BornAt
+	l.Message.Route, l.Message.Flag, l.Message.BornAt = in.Route, in.Flag, in.BornAt.Time
 	if in.IdempotencyKey != "" {
 		if l.Key, err = uuid.Parse(in.IdempotencyKey); err != nil {
 			return l, fmt.Errorf("idempotency_key: %w", err)
@@ -225,19 +240,19 @@ func (in *line) letter() (l store.Letter, err error) {
 		if err != nil {
 			return l, fmt.Errorf("revision %d: %w", i+1, err)
 		}
-		l.Revisions = append(l.Revisions, store.Revision{ReplacedAt: r.ReplacedAt, Actor: r.Actor, Reason: r.Reason, NewKey: r.NewKey,
+		l.Revisions = append(l.Revisions, store.Revision{ReplacedAt: r.ReplacedAt.Time, Actor: r.Actor, Reason: r.Reason, NewKey: r.NewKey,
 			Properties: was.Properties, Body: was.Body})
 	}
 	return l, cmp.Or(in.checkTimes(), in.checkHistory())
 }
 
 func (in *line) checkTimes() error {
-	times := []time.Time{in.BornAt, in.ReceivedAt, in.FirstParkedAt, in.ParkedAt}
+	times := []time.Time{in.BornAt.Time, in.ReceivedAt.Time, in.FirstParkedAt.Time, in.ParkedAt.Time}
 	for _, a := range in.History {
-		times = append(times, a.FinishedAt)
+		times = append(times, a.FinishedAt.Time)
 	}
 	for _, r := range in.Revisions {
-		times = append(times, r.ReplacedAt)
+		times = append(times, r.ReplacedAt.Time)
 	}
 	for _, at := range times {
 		if !store.CanHold(at) {

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,7 +73,7 @@ func readLines(r *lineReader, emit func(row) error) (incomplete bool, err error)
 			if next.err = parseLine(data, &in); next.err == nil {
 				next.Letter, next.err = in.letter()
 			}
-			promised += in.Total
+			promised += cmp.Or(in.Total, totalIn(data))
 		}
 		seen++
 		if err := emit(next); err != nil {
@@ -80,6 +81,17 @@ func readLines(r *lineReader, emit func(row) error) (incomplete bool, err error)
 		}
 	}
 	return promised == 0 || seen < promised, nil
+}
+
+var totalField = regexp.MustCompile(`"export_total": ?(\d{1,15})\s*}?$`)
+
+// totalIn is for a last line that could not be parsed. It still shows that the file was not cut short.
+func totalIn(data []byte) (total int64) {
+	const longestField = 64
+	if match := totalField.FindSubmatch(data[max(0, len(data)-longestField):]); match != nil {
+		total, _ = strconv.ParseInt(string(match[1]), 10, 64) // The pattern admits only what fits.
+	}
+	return total
 }
 
 func parseLine(data []byte, in *line) error {

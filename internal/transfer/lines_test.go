@@ -6,6 +6,8 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,7 +105,17 @@ func TestVersion1OpensHoweverItWasSaved(t *testing.T) {
 	for _, saved := range [][]byte{utf16, bytes.TrimSpace(file), append([]byte("\uFEFF"), bytes.ReplaceAll(file, []byte("\n"), []byte("\r\n\r\n"))...)} {
 		require.Equal(t, wire.ImportResult{Present: 7, BadRows: []wire.BadRow{}}, d.load(saved, wire.ImportOptions{}))
 	}
-	require.True(t, d.load(nil, wire.ImportOptions{}).Incomplete, "a failed export can leave an empty file")
+	spaced := regexp.MustCompile(`(_at":"[0-9-]{10})T`).ReplaceAll(file, []byte("$1 "))
+	require.NotEqual(t, file, spaced)
+	require.Equal(t, wire.ImportResult{Present: 7, BadRows: []wire.BadRow{}}, d.load(spaced, wire.ImportOptions{}))
+	lastTime := bytes.LastIndex(file, []byte(`"parked_at":"`)) + len(`"parked_at":"`)
+	badEnd := d.load(slices.Concat(file[:lastTime], []byte("x"), file[lastTime:]), wire.ImportOptions{})
+	require.Equal(t, 7, badEnd.BadRows[0].Row)
+	require.False(t, badEnd.Incomplete)
+	for other, want := range map[string]string{"": "is empty", "\x89PNG\r\n\x1a\n": "image/png", "Dear all,\n": "text/plain", "PK\x03\x04": "spreadsheet"} {
+		_, err := transfer.Import(t.Context(), d.Store, strings.NewReader(other), wire.ImportOptions{}, oncall)
+		require.ErrorContains(t, err, want)
+	}
 	lines := bytes.SplitAfter(file, []byte("\n"))
 	require.True(t, d.load(bytes.Join(lines[:3], nil), wire.ImportOptions{}).Incomplete)
 	require.True(t, d.load(bytes.Join(lines[3:], nil), wire.ImportOptions{}).Incomplete)

@@ -38,6 +38,8 @@ type Filter struct {
 	MessageID  string    `json:"message_id,omitempty" query:"message_id" minLength:"1"`
 	Workflow   string    `json:"workflow,omitempty" query:"workflow" minLength:"1" doc:"The ID of the Temporal workflow that holds or parked the message."`
 	Properties []string  `json:"properties,omitempty" content:"true" query:"property,explode" maxItems:"100" doc:"Each as NAME=VALUE."`
+	Change     int64     `json:"change,omitempty" query:"change" minimum:"1" doc:"The ID of an audit entry that is about the message."`
+	FailedIn   int64     `json:"failed_in,omitempty" query:"failed_in" minimum:"1" doc:"A job in which the message failed again."`
 	Cause      string    `json:"cause,omitempty" query:"cause" minLength:"1" doc:"A cause's ID or its whole text."`
 	Error      string    `json:"error,omitempty" content:"true" query:"error" minLength:"1" maxLength:"4096" doc:"Text in the last error, in any case."`
 	Body       string    `json:"body,omitempty" content:"true" minLength:"1" maxLength:"4096" doc:"Text in the body, in any case."`
@@ -70,6 +72,11 @@ func (f Filter) Query() url.Values {
 	add("body", f.Body)
 	add("state", f.State)
 	add("reason", f.Reason)
+	for name, id := range map[string]int64{"change": f.Change, "failed_in": f.FailedIn} {
+		if id != 0 {
+			add(name, strconv.FormatInt(id, 10))
+		}
+	}
 	for name, at := range map[string]time.Time{"since": f.Since, "until": f.Until} {
 		if !at.IsZero() {
 			add(name, at.UTC().Format(time.RFC3339Nano))

@@ -50,8 +50,26 @@ type Job struct {
 	WorkflowID  string    `json:"workflow_id"`
 	WorkflowURL string    `json:"workflow_url,omitempty"`
 	JobOptions
-	Counts JobCounts `json:"counts"`
-	Causes []Cause   `json:"causes,omitempty" doc:"The selection's largest causes, when it was frozen."`
+	Counts       JobCounts `json:"counts"`
+	LatestCanary Canary    `json:"latest_canary,omitzero" doc:"Absent if the job has had none since it was started, or resumed after a stop."`
+	FollowUp     int64     `json:"follow_up,omitempty" doc:"The latest job that was started for this one's failures."`
+	Causes       []Cause   `json:"causes,omitempty" doc:"The selection's largest causes, when it was frozen."`
+}
+
+// What a canary has come to.
+const (
+	CanaryRunning = "running"
+	CanaryPassed  = "passed"
+	CanaryFailed  = "failed"
+	// CanaryUndecided ran out of messages before it had passed or failed.
+	CanaryUndecided = "undecided"
+)
+
+// Canary is what one canary did, apart from the rest of its job.
+type Canary struct {
+	State     string `json:"state" enum:"running,passed,failed,undecided"`
+	Succeeded int64  `json:"succeeded"`
+	Failed    int64  `json:"failed"`
 }
 
 // JobCounts splits a job's selection by result. The other fields add up to Total.

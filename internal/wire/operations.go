@@ -8,10 +8,11 @@ import (
 
 // BulkRequest changes every message that matches a filter.
 type BulkRequest struct {
-	Filter view.Filter `json:"filter,omitzero"`
-	All    bool        `json:"all,omitempty" doc:"Must be true when the filter is empty."`
-	Reason string      `json:"reason,omitempty" maxLength:"2000" doc:"For the audit trail."`
-	AsOf   time.Time   `json:"as_of,omitzero" doc:"Leaves out messages that have changed state since. Take it from the overview before you count."`
+	Filter     view.Filter `json:"filter,omitzero"`
+	All        bool        `json:"all,omitempty" doc:"Must be true when the filter is empty."`
+	Reason     string      `json:"reason,omitempty" maxLength:"2000" doc:"For the audit trail."`
+	AsOf       time.Time   `json:"as_of,omitzero" doc:"Leaves out messages that have changed state since. Take it from the overview before you count."`
+	Generation int         `json:"generation,omitempty" minimum:"1" doc:"With one ID: the generation that you saw. If nothing is changed, the answer is 409."`
 }
 
 // JobRequest freezes the parked messages that match a filter as a job's selection.

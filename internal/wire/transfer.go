@@ -55,7 +55,7 @@ type ImportResult struct {
 	Present    int64    `json:"already_present"`
 	Bad        int64    `json:"bad"`
 	BadRows    []BadRow `json:"bad_rows" doc:"The first 10,000 of the rows that were refused."`
-	Incomplete bool     `json:"incomplete" doc:"The file is empty, or lacks lines of the export that it came from."`
+	Incomplete bool     `json:"incomplete" doc:"The file lacks lines of the export that it came from."`
 	Notes      []string `json:"notes,omitempty" doc:"What to know before redriving the rows."`
 }
 

@@ -57,6 +57,7 @@ func (e *evidence) check() (violations []violation) {
 	each(neverEarly, e.cases, func(s *story) string { return s.checkWaits(e.wokenAt) })
 	each(withinLimit, e.cases, (*story).checkLimit)
 	each(noRetrySpent, e.cases, (*story).checkAttempts)
+	add(noRetrySpent, e.checkBlame())
 	each(onlyAsAsked, e.cases, (*story).checkDiscard)
 	each(inOrder, e.cases, (*story).checkTurn)
 	each(nothingLost, e.handedBack, (*story).checkHandledOrKept)
@@ -152,7 +153,7 @@ func (s *story) checkWaits(wokenAt time.Time) string {
 }
 
 func (s *story) checkLimit() string {
-	limit := min(s.allowed()+s.asked.redrives, s.Fails+1)
+	limit := min(s.allowed()+s.asked.redrives, s.Fails+1+s.blamed())
 	for _, c := range s.calls {
 		if c.Attempt > limit {
 			return fmt.Sprintf("attempt %d of at most %d", c.Attempt, limit)
@@ -170,6 +171,7 @@ func (s *story) checkAttempts() string {
 			switch {
 			case a.Number != i+1:
 				return fmt.Sprintf("attempt %d is not recorded", i+1)
+			case a.isBlame():
 			case a.Outcome != "succeeded" && !strings.Contains(a.Error, declined):
 				return fmt.Sprintf("attempt %d is recorded as %s: %s", a.Number, a.Outcome, a.Error)
 			case !made:
@@ -181,6 +183,35 @@ func (s *story) checkAttempts() string {
 		}
 	}
 	return ""
+}
+
+// isBlame reports whether the attempt was counted because three processes stopped over its message, as the guarantees allow.
+func (a attempt) isBlame() bool {
+	return a.Outcome == "unknown" && strings.Contains(a.Error, "stopped at least three times")
+}
+
+func (s *story) blamed() (attempts int) {
+	for _, stored := range s.rows {
+		for _, a := range stored.Attempts {
+			if a.isBlame() {
+				attempts++
+			}
+		}
+	}
+	return attempts
+}
+
+// checkBlame lets the faults hit one message three times by chance, but not one in a thousand.
+func (e *evidence) checkBlame() (cases []string) {
+	for _, s := range e.cases {
+		if s.blamed() > 0 {
+			cases = append(cases, s.ID+" is blamed for the faults")
+		}
+	}
+	if len(cases) <= len(e.cases)/1000 {
+		return nil
+	}
+	return cases
 }
 
 func (s *story) checkDiscard() string {

@@ -83,6 +83,7 @@ func TestCheckerNamesEachBrokenPromise(t *testing.T) {
 		"redriven unasked":         {withinLimit, func(s *sample) { s.redriven.asked.redrives = 0 }},
 		"attempt after a success":  {withinLimit, func(s *sample) { s.plain.calls = append(s.plain.calls, call{"plain", 2, "key", start.Add(time.Hour)}) }},
 		"own trouble as a failure": {noRetrySpent, func(s *sample) { s.parked.rows[0].Attempts[1].Error = "connection reset" }},
+		"blamed too often":         {noRetrySpent, func(s *sample) { s.parked.rows[0].Attempts[1] = attempt{2, "unknown", "stopped at least three times"} }},
 		"attempt never made":       {noRetrySpent, func(s *sample) { s.parked.calls = s.parked.calls[:3] }},
 		"attempt not recorded":     {noRetrySpent, func(s *sample) { s.retried.rows[0].Attempts = s.retried.rows[0].Attempts[1:] }},
 		"parked too soon":          {noRetrySpent, func(s *sample) { *s.parked = *honest(s.parked.order, 3, "parked") }},

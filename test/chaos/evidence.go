@@ -189,8 +189,9 @@ func (r *run) readDatabase(ctx context.Context, stories map[string]*story) error
 	rows, rowsErr := query[row](ctx, r, `select message_id, body, exists (select from seen.backlog where id = m.id),
 			coalesce((select state from reprise.ledger
 				where id = m.id and (parked_at is not null or state in ('blocked', 'handed_back', 'resolved'))), ''),
-			(select json_agg(a order by number) from seen.attempts a where message = m.id)
-		from reprise.messages m`)
+			attempts
+		from reprise.messages m
+		left join (select message as id, json_agg(a order by number) as attempts from seen.attempts a group by 1) a using (id)`)
 	effects, effectsErr := query[effect](ctx, r, `select order_id, at from effects`)
 	keys, keysErr := query[text](ctx, r, `select key::text from seen.dedupe where done_at is not null`)
 	for _, row := range rows {

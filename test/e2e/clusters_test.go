@@ -21,7 +21,7 @@ func TestTwoClustersWithTheSameNamesAreKeptApart(t *testing.T) {
 	for body, b := range map[string]brokertest.Broker{"here": here, "there": there} {
 		require.NoError(t, b.Admin.CreateTopic(t.Context(), name, 1))
 		require.NoError(t, b.Admin.CreateTopic(t.Context(), name+"-out", 1))
-		b.Publish(t, rocketmq.Message{Topic: name, Body: []byte(body)})
+		b.Publish(t, rocketmq.Message{Topic: name, Keys: []string{"key-" + body}, Body: []byte(body)})
 	}
 	d := e2e.New(t, stacktest.Shared(t), fmt.Sprintf("clusters: {eu: {name_servers: %q, access_key: %s, secret_key: %s}}\nroutes:\n",
 		stack.NameServer, brokertest.AccessKey, brokertest.SecretKey)+
@@ -39,7 +39,8 @@ func TestTwoClustersWithTheSameNamesAreKeptApart(t *testing.T) {
 	for _, f := range functions {
 		require.Equal(t, 1, f.callCount())
 	}
-	require.Regexp(t, "^ok: cluster eu: ", diagnose(t, d)["source.topic there"])
+	require.Contains(t, d.MustRun("doctor"), "cluster eu: group "+name+" may read")
+	require.Equal(t, []string{"there delivered"}, fatesOf(d, "key-there"))
 
 	stack.Kill(stacktest.Broker)
 	here.Publish(t, rocketmq.Message{Topic: name, Body: []byte("later")})

@@ -30,7 +30,7 @@ type estate struct {
 // The steps take turns with one cluster, because starting one costs more than they do.
 func TestTwoMastersWithTLSAndAnOrdinaryAccount(t *testing.T) {
 	t.Parallel()
-	stack := stacktest.Start(t, "--broker-only", "--second-master", "--tls",
+	stack := stacktest.Start(t, "--broker-only", "--second-master", "--tls", "--delay-levels", strings.Repeat("1s ", 18),
 		"--acl", brokertest.AccessKey+":"+brokertest.SecretKey, "--account", "reprise:ordinary-secret",
 		"--grant", "Topic:%DLQ%order-svc=Sub", "--grant", "Group:order-svc-reprise-drain=Sub", "--grant", "Group:order-svc=Sub,Get")
 	secured := succeeds((&tlsfiles.Files{CA: stack.TLSCA, Cert: stack.TLSCert, Key: stack.TLSKey}).Load())(t)

@@ -166,7 +166,7 @@ func TestTokensWebhooksAndTheCertificateAreReloaded(t *testing.T) {
 	d.Eventually("a file without tokens is refused", func() bool { return strings.Contains(serve.Log(), "it has no tokens") })
 
 	ordersHook, billingHook := newFunction(t, succeed), newFunction(t, succeed)
-	d.Configure(common + "tokens: {a: {role: operate, routes: orders, secret: " + newSecret + "}}\n" + fmt.Sprintf(
+	d.Configure(common + "tokens: {a: {role: operate, routes: 'ord*', secret: " + newSecret + "}}\n" + fmt.Sprintf(
 		"alerts: {interval: 200ms, webhooks: [{name: a, url: %q, routes: 'ord*'}, {name: b, url: %q, routes: billing}]}", ordersHook.url, billingHook.url))
 	d.Eventually("the new token works", func() bool { return works(newSecret, id.certPath) })
 	d.MustRun("alerts", "test")

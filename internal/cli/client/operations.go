@@ -66,12 +66,22 @@ func (c *Client) Duplicates(ctx context.Context, f view.DuplicateFilter, limit i
 
 // AuditFilter selects audit entries by every field that is set.
 type AuditFilter struct {
-	Route, Actor, Action string
-	Job                  int64
+	Route, Actor, Action, Text string
+	Job                        int64
 }
 
 // Audit lists changes, newest first.
 func (c *Client) Audit(ctx context.Context, f AuditFilter, limit int) iter.Seq2[view.AuditEntry, error] {
-	return list[view.AuditEntry](ctx, c, "/audit", params("route", f.Route, "actor", f.Actor, "action", f.Action, "job",
-		number(f.Job)), limit)
+	return list[view.AuditEntry](ctx, c, "/audit", params("route", f.Route, "actor", f.Actor, "action", f.Action, "text", f.Text,
+		"job", number(f.Job)), limit)
+}
+
+// Traces says what became of the messages that have ref as their ID or as a key.
+func (c *Client) Traces(ctx context.Context, ref, route string) (view.Traces, error) {
+	return get[view.Traces](ctx, c, "/messages", params("q", ref, "route", route))
+}
+
+// Replay previews a replay or, given its preview, makes it.
+func (c *Client) Replay(ctx context.Context, route string, request wire.ReplayRequest) (wire.Replay, error) {
+	return post[wire.Replay](ctx, c, "/routes/"+url.PathEscape(route)+"/replay", nil, request)
 }

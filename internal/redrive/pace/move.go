@@ -7,6 +7,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/duration"
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 const (
@@ -115,12 +116,17 @@ func (j *Job) judgeCanary(now time.Time) int64 {
 	}
 	m.HandedBack = j.Counts.HandedBack
 	good, bad := j.sinceMark()
+	m.Canary = view.Canary{State: view.CanaryRunning, Succeeded: good, Failed: bad}
 	switch {
 	case j.Counts.Pending > 0 && bad >= goal:
 		j.stop(fmt.Sprintf("the canary failed: %d of %d messages failed again", bad, good+bad))
 	case j.Counts.Pending > 0 && good+bad >= goal && now.Before(m.ReturnsBy):
 		j.Detail = fmt.Sprintf("the canary was handed back unconfirmed: waiting %s to see whether it returns", duration.Format(j.Options.ReturnWait))
 	case j.Counts.Pending == 0 || good >= goal:
+		m.Canary.State = view.CanaryUndecided
+		if good >= goal {
+			m.Canary.State = view.CanaryPassed
+		}
 		j.State, m.Trusted, m.Mark = store.JobRunning, true, j.Counts
 	default:
 		return goal - max(good, bad) - j.Counts.Running - j.Counts.Confirming
@@ -156,7 +162,12 @@ func (j *Job) sinceMark() (good, bad int64) {
 	return max(0, j.Counts.Good()-j.Memory.Mark.Good()), max(0, j.Counts.Bad()-j.Memory.Mark.Bad())
 }
 
-func (j *Job) stop(why string) { j.State, j.Detail = store.JobStopped, why }
+func (j *Job) stop(why string) {
+	if j.State == store.JobCanary {
+		j.Memory.Canary.State = view.CanaryFailed
+	}
+	j.State, j.Detail = store.JobStopped, why
+}
 
 // window measures the job's speed, and returns how many messages may be in flight.
 func (j *Job) window(around Surroundings) int64 {

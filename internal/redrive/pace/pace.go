@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reprise-mq/reprise/internal/store"
+	"github.com/reprise-mq/reprise/internal/view"
 )
 
 // Defaults are the options of a job that sets none.
@@ -17,6 +18,8 @@ func Defaults() store.JobOptions {
 type Memory struct {
 	// Trusted is set once the canary has passed, until the job stops itself.
 	Trusted bool `json:"trusted"`
+	// Canary is zero if the job needed none.
+	Canary view.Canary `json:"canary"`
 	// Mark is the counts from which results are judged.
 	Mark store.JobCounts `json:"mark"`
 	// HandedBack is the count at the last move, and ReturnsBy the end of the wait that its last rise began.

@@ -9,6 +9,23 @@ SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
 CREATE SCHEMA reprise;
+CREATE PROCEDURE reprise.adopt_table(IN name regclass)
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    granted record;
+begin
+    for granted in
+        select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end as grantee
+        from aclexplode((select relacl from pg_class where oid = 'reprise.messages'::regclass))
+    loop
+        execute format('grant %s on %s to %s', granted.privilege_type, name, granted.grantee);
+    end loop;
+    execute format($sql$
+        create trigger refuse_handler before insert or update or delete or truncate on %s
+        when (current_setting('reprise.in_handler', true) = 'on') execute function reprise.refuse_handler()
+    $sql$, name);
+end $_$;
 CREATE FUNCTION reprise.count_job_items() RETURNS trigger
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
@@ -94,7 +111,7 @@ CREATE TABLE reprise.alerts (
     route text NOT NULL,
     cause_id text NOT NULL,
     summary text NOT NULL,
-    CONSTRAINT alerts_kind CHECK ((kind = ANY (ARRAY['new_cause'::text, 'dlq_surge'::text, 'failing'::text, 'backlog'::text, 'breaker_open'::text])))
+    CONSTRAINT alerts_kind CHECK ((kind = ANY (ARRAY['new_cause'::text, 'dlq_surge'::text, 'failing'::text, 'backlog'::text, 'breaker_open'::text, 'stalled'::text, 'source'::text, 'expiring'::text, 'expired'::text, 'blocked'::text])))
 );
 ALTER TABLE reprise.alerts ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME reprise.alerts_id_seq
@@ -262,13 +279,31 @@ ALTER TABLE reprise.duplicates ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY 
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE reprise.error_reports (
+    key uuid NOT NULL,
+    content uuid NOT NULL,
+    reported_at timestamp with time zone NOT NULL,
+    message bigint,
+    attempts integer,
+    pending boolean NOT NULL,
+    error text NOT NULL
+)
+WITH (fillfactor='70');
 CREATE TABLE reprise.hand_backs (
     message bigint NOT NULL,
     queue_offset bigint NOT NULL,
+    handed_at timestamp with time zone DEFAULT now() NOT NULL,
+    read_at timestamp with time zone,
     queue integer NOT NULL,
+    attempt integer NOT NULL,
+    deliveries integer NOT NULL,
+    retries_left integer NOT NULL,
+    route text NOT NULL,
+    consumer_group text NOT NULL,
     broker text NOT NULL,
     topic text NOT NULL
-);
+)
+WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.05');
 CREATE TABLE reprise.installation (
     only_row boolean DEFAULT true NOT NULL,
     id uuid DEFAULT gen_random_uuid() NOT NULL,
@@ -295,7 +330,8 @@ CREATE TABLE reprise.job_items (
     kind integer DEFAULT 0 NOT NULL,
     state text DEFAULT 'pending'::text NOT NULL,
     detail text DEFAULT ''::text NOT NULL,
-    CONSTRAINT job_items_state CHECK ((state = ANY (ARRAY['pending'::text, 'running'::text, 'retrying'::text, 'resolved'::text, 'handed_back'::text, 'failed'::text, 'skipped'::text])))
+    follows boolean DEFAULT false NOT NULL,
+    CONSTRAINT job_items_state CHECK ((state = ANY (ARRAY['pending'::text, 'running'::text, 'retrying'::text, 'blocked'::text, 'confirming'::text, 'resolved'::text, 'handed_back'::text, 'failed'::text, 'skipped'::text])))
 )
 WITH (fillfactor='30');
 CREATE TABLE reprise.jobs (
@@ -362,11 +398,19 @@ CREATE TABLE reprise.ledger (
     reason text NOT NULL,
     error text,
     note text NOT NULL,
-    order_key uuid,
-    order_position bigint,
-    CONSTRAINT ledger_state CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'parked'::text, 'redriving'::text, 'resolved'::text, 'handed_back'::text, 'discarded'::text])))
+    order_key text,
+    CONSTRAINT ledger_state CHECK ((state = ANY (ARRAY['waiting'::text, 'blocked'::text, 'done'::text, 'parked'::text, 'redriving'::text, 'resolved'::text, 'handed_back'::text, 'discarded'::text])))
 )
 WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.05', autovacuum_analyze_scale_factor='0.05');
+CREATE TABLE reprise.lines (
+    name text NOT NULL COLLATE pg_catalog."C",
+    head bigint DEFAULT 0 NOT NULL,
+    blocked bigint DEFAULT 0 NOT NULL,
+    blocked_since timestamp with time zone,
+    moving boolean DEFAULT false NOT NULL,
+    route text NOT NULL
+)
+WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0.05');
 CREATE SEQUENCE reprise.message_ids
     START WITH 7300000001
     INCREMENT BY 1
@@ -420,6 +464,17 @@ ALTER TABLE reprise.policies ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE reprise.replicas (
+    id uuid NOT NULL,
+    seen_at timestamp with time zone DEFAULT now() NOT NULL,
+    loaded_at timestamp with time zone DEFAULT now() NOT NULL,
+    name text NOT NULL,
+    role text NOT NULL,
+    version text NOT NULL,
+    task_queue text NOT NULL,
+    config text NOT NULL,
+    error text NOT NULL
+);
 CREATE TABLE reprise.revisions (
     message bigint NOT NULL,
     number integer NOT NULL,
@@ -449,6 +504,8 @@ CREATE TABLE reprise.routes (
     probe_at timestamp with time zone,
     seen_at timestamp with time zone DEFAULT now() NOT NULL,
     removed boolean DEFAULT false NOT NULL,
+    worked_at timestamp with time zone DEFAULT now() NOT NULL,
+    orderly_group text DEFAULT ''::text NOT NULL,
     CONSTRAINT routes_breaker CHECK ((breaker = ANY (ARRAY['closed'::text, 'open'::text, 'expired'::text])))
 );
 CREATE TABLE reprise.samples (
@@ -457,6 +514,14 @@ CREATE TABLE reprise.samples (
     route text NOT NULL,
     backlog bigint NOT NULL,
     parked bigint NOT NULL
+);
+CREATE TABLE reprise.sources (
+    route text NOT NULL,
+    seen_at timestamp with time zone NOT NULL,
+    oldest_unread_at timestamp with time zone,
+    lag bigint NOT NULL,
+    brokers jsonb NOT NULL,
+    silent_brokers text[] NOT NULL
 );
 CREATE TABLE reprise.start_budgets (
     route text NOT NULL,
@@ -468,6 +533,15 @@ CREATE TABLE reprise.temporal (
     only_row boolean DEFAULT true NOT NULL,
     namespace text NOT NULL,
     CONSTRAINT temporal_only_row CHECK (only_row)
+);
+CREATE TABLE reprise.troubles (
+    watcher text NOT NULL,
+    route text NOT NULL,
+    kind text NOT NULL,
+    subject text NOT NULL,
+    detail text NOT NULL,
+    since timestamp with time zone DEFAULT now() NOT NULL,
+    seen_at timestamp with time zone DEFAULT now() NOT NULL
 );
 ALTER TABLE ONLY reprise.dedupe ATTACH PARTITION reprise.dedupe_0 FOR VALUES IN ('0');
 ALTER TABLE ONLY reprise.dedupe ATTACH PARTITION reprise.dedupe_1 FOR VALUES IN ('1');
@@ -482,65 +556,65 @@ COPY reprise.alert_webhooks (name, next_at, failures) FROM stdin;
 COPY reprise.alerts (id, at, cleared_at, count, kind, route, cause_id, summary) FROM stdin;
 \.
 COPY reprise.answers (route, at, attempts, failing, concurrency_limit) FROM stdin;
-legacy	2027-01-02 14:02:06.852699+00	1	0	64
-orders	2027-01-02 14:02:06.822985+00	8	0.75	8
+orders	2027-01-02 16:12:14.903505+00	8	0.75	8
+legacy	2027-01-02 16:12:14.927838+00	1	0	64
 \.
 COPY reprise.attempts (block, first, finished_at, number, retry, outcome, workflow_id, messages, durations_ms, errors) FROM stdin;
-28515625	7300000001	2027-01-02 14:02:06.092167+00	1	0	failed		{7300000001,7300000002,7300000003,7300000004,7300000005,7300000006,7300000007}	{0,0,0,0,0,0,0}	{"payment 1000: no such account","payment 1001: no such account","payment 1002: no such account","payment 1003: no such account","payment 1004: no such account","payment 1005: no such account","payment 1006: no such account"}
-28515625	7300000008	2027-01-02 14:02:06.175026+00	1	0	failed		{7300000008}	{0}	{declined}
-28515625	7300000007	2027-01-02 14:02:06.479389+00	2	1	failed	orders:m6:8c481de74c44	{7300000007}	{0}	{"HTTP 422: no such account"}
-28515625	7300000001	2027-01-02 14:02:06.579548+00	2	1	succeeded	orders:m0:4ff17410a153	{7300000001}	{1}	{""}
-28515625	7300000002	2027-01-02 14:02:06.579548+00	2	1	failed	orders:m1:7ce5f038dcda	{7300000002}	{1}	{"HTTP 500: try later"}
-28515625	7300000003	2027-01-02 14:02:06.579548+00	2	1	failed	orders:m2:2821bc8aea4a	{7300000003}	{0}	{"HTTP 422: no such account"}
-28515625	7300000004	2027-01-02 14:02:06.579548+00	2	1	failed	orders:m3:49d78aaf1b83	{7300000004}	{0}	{"HTTP 422: no such account"}
-28515625	7300000005	2027-01-02 14:02:06.579548+00	2	1	failed	orders:m4:26f7a515bd3a	{7300000005}	{1}	{"HTTP 422: no such account"}
-28515625	7300000006	2027-01-02 14:02:06.579548+00	2	1	failed	orders:m5:5fd5b13bea64	{7300000006}	{0}	{"HTTP 422: no such account"}
-28515625	7300000004	2027-01-02 14:02:06.821554+00	3	0	succeeded	orders:m3:940d80936b83	{7300000004}	{1}	{""}
-28515625	7300000008	2027-01-02 14:02:06.921931+00	2	0	handed_back	legacy:m9:89c9e768bd46	{7300000008}	{25}	{""}
-28515625	7300000009	2027-01-02 14:02:07.178956+00	1	0	failed		{7300000009}	{0}	{declined}
-28515625	7300000010	2027-01-02 14:02:08.425633+00	1	0	failed		{7300000010}	{0}	{declined}
+28515625	7300000001	2027-01-02 16:12:14.168167+00	1	0	failed		{7300000001,7300000002,7300000003,7300000004,7300000005,7300000006,7300000007}	{0,0,0,0,0,0,0}	{"payment 1000: no such account","payment 1001: no such account","payment 1002: no such account","payment 1003: no such account","payment 1004: no such account","payment 1005: no such account","payment 1006: no such account"}
+28515625	7300000008	2027-01-02 16:12:14.228075+00	1	0	failed		{7300000008}	{0}	{declined}
+28515625	7300000001	2027-01-02 16:12:14.477236+00	2	1	succeeded	orders:m0:94b73754684c	{7300000001}	{1}	{""}
+28515625	7300000002	2027-01-02 16:12:14.578264+00	2	1	failed	orders:m1:2dff11a948d4	{7300000002}	{2}	{"HTTP 500: try later"}
+28515625	7300000003	2027-01-02 16:12:14.578264+00	2	1	failed	orders:m2:e74c19e3d8f3	{7300000003}	{1}	{"HTTP 422: no such account"}
+28515625	7300000004	2027-01-02 16:12:14.578264+00	2	1	failed	orders:m3:728ecc769fb8	{7300000004}	{0}	{"HTTP 422: no such account"}
+28515625	7300000005	2027-01-02 16:12:14.578264+00	2	1	failed	orders:m4:0d95936db35c	{7300000005}	{3}	{"HTTP 422: no such account"}
+28515625	7300000006	2027-01-02 16:12:14.578264+00	2	1	failed	orders:m5:84da7ef27fd2	{7300000006}	{0}	{"HTTP 422: no such account"}
+28515625	7300000007	2027-01-02 16:12:14.578264+00	2	1	failed	orders:m6:0eb4622bbada	{7300000007}	{2}	{"HTTP 422: no such account"}
+28515625	7300000004	2027-01-02 16:12:14.90082+00	3	0	succeeded	orders:m3:52b568634571	{7300000004}	{1}	{""}
+28515625	7300000008	2027-01-02 16:12:15.001296+00	2	0	handed_back	legacy:m9:4ddc036af86d	{7300000008}	{28}	{""}
+28515625	7300000009	2027-01-02 16:12:15.257398+00	1	0	failed		{7300000009}	{0}	{declined}
+28515625	7300000010	2027-01-02 16:12:16.531068+00	1	0	failed		{7300000010}	{0}	{declined}
 \.
 COPY reprise.audit (id, at, actor, action, reason, route, messages, job, detail) FROM stdin;
-1	2027-01-02 14:02:06.595847+00	test	start_job		orders	{}	1	1 selected
-2	2027-01-02 14:02:06.616633+00	test	start_job		legacy	{}	2	1 selected
-3	2027-01-02 14:02:06.682889+00	test	redrive		orders	{7300000004}	1	
-4	2027-01-02 14:02:06.708756+00	test	redrive		legacy	{7300000008}	2	
-5	2027-01-02 14:02:06.843476+00	reprise	finish_job		orders	{}	1	1 selected: 1 resolved
-6	2027-01-02 14:02:06.941434+00	test	edit	wrong account	orders	{7300000003}	\N	changed the body
-7	2027-01-02 14:02:06.955994+00	test	discard	refunded	orders	{7300000005}	\N	
-8	2027-01-02 14:02:06.959316+00	reprise	finish_job		legacy	{}	2	1 selected: 0 resolved, 1 handed back
-9	2027-01-02 14:02:06.961194+00	test	preview_job		orders	{}	3	1 selected
-10	2027-01-02 14:02:06.966524+00	test	start_job		orders	{}	4	1 selected
-11	2027-01-02 14:02:06.99612+00	test	redrive		orders	{7300000006}	4	
-12	2027-01-02 14:02:07.175517+00	test	pause	maintenance	orders	{}	\N	
+1	2027-01-02 16:12:14.66096+00	test	start_job		orders	{}	1	1 selected
+2	2027-01-02 16:12:14.689293+00	test	start_job		legacy	{}	2	1 selected
+3	2027-01-02 16:12:14.739069+00	test	redrive		orders	{7300000004}	1	
+4	2027-01-02 16:12:14.742551+00	test	redrive		legacy	{7300000008}	2	
+5	2027-01-02 16:12:14.939297+00	reprise	finish_job		orders	{}	1	1 selected: 1 resolved
+6	2027-01-02 16:12:15.02284+00	test	read		orders	{7300000003}	\N	
+7	2027-01-02 16:12:15.026245+00	test	edit	wrong account	orders	{7300000003}	\N	changed the body
+8	2027-01-02 16:12:15.036697+00	test	discard	refunded	orders	{7300000005}	\N	
+9	2027-01-02 16:12:15.040635+00	test	preview_job		orders	{}	3	1 selected
+10	2027-01-02 16:12:15.04606+00	test	start_job		orders	{}	4	1 selected
+11	2027-01-02 16:12:15.073287+00	test	redrive		orders	{7300000006}	4	
+12	2027-01-02 16:12:15.25375+00	test	pause	maintenance	orders	{}	\N	
 \.
 COPY reprise.cause_counts (route, cause_id, n) FROM stdin;
 legacy	a8bfacf3bcd7	1
-orders	fe950b15d528	1
-orders	fe950b15d528	4
+orders	fe950b15d528	5
 orders	fe950b15d528	-1
 legacy	a8bfacf3bcd7	-1
 orders	fe950b15d528	-1
 orders	fe950b15d528	-1
 \.
 COPY reprise.chores (name, next_at) FROM stdin;
-check alerts	2027-01-02 14:02:16.112294+00
-look for ended workflows	2027-01-02 14:02:09.120377+00
-expire old rows	2027-01-02 14:12:06.149847+00
-tally counts	2027-01-02 14:02:11.153752+00
-check workflows	2027-01-02 14:02:10.176458+00
-review holds	2027-01-02 14:02:09.189933+00
+check alerts	2027-01-02 16:12:24.152819+00
+tally counts	2027-01-02 16:12:19.165778+00
+look for stalls	2027-01-02 16:12:19.166151+00
+look for ended workflows	2027-01-02 16:12:17.167545+00
+expire old rows	2027-01-02 16:22:14.20332+00
+review holds	2027-01-02 16:12:17.206663+00
+check workflows	2027-01-02 16:12:18.208917+00
 \.
 COPY reprise.claims (id, cohort, lease_until, messages, versions) FROM stdin;
-3183524134116135551	2981756444179310	2027-01-02 14:02:10.846411+00	{7300000006}	{5}
+3084865999569421527	4299092579500646	2027-01-02 16:12:18.927602+00	{7300000006}	{5}
 \.
 COPY reprise.cohorts (id, workflow_id, route, policy, notify_at, check_at, held_at, phase, created_at, retry, parked, size, untried) FROM stdin;
-1776714002792665	orders:m6:8c481de74c44	orders	2	\N	2027-01-02 14:02:36.347811+00	\N	started	2027-01-02 14:02:06.20209+00	1	f	1	f
-5542996907001276	orders:m2:2821bc8aea4a	orders	2	\N	2027-01-02 14:02:36.375093+00	\N	started	2027-01-02 14:02:06.20209+00	1	f	1	f
-765804694844113	orders:m1:7ce5f038dcda	orders	2	\N	2027-01-02 14:02:36.406695+00	\N	started	2027-01-02 14:02:06.20209+00	1	f	1	f
-2981756444179310	orders:m5:a5fbaaeb823d	orders	2	\N	2027-01-02 14:02:37.058201+00	\N	started	2027-01-02 14:02:07.035372+00	0	f	1	f
-4517049082517941	orders:m7:51f7e90f40d4	orders	2	\N	2027-01-02 14:02:37.329122+00	2027-01-02 14:02:08.252157+00	started	2027-01-02 14:02:07.214027+00	1	f	1	t
-7663680303024165	orders:cohort:960533e94701	orders	2	2027-01-02 14:02:08.425633+00	\N	\N	gathering	2027-01-02 14:02:08.425633+00	1	f	1	f
+5362515740128994	orders:m2:e74c19e3d8f3	orders	2	\N	2027-01-02 16:12:44.370233+00	\N	started	2027-01-02 16:12:14.251349+00	1	f	1	f
+1335387821229209	orders:m1:2dff11a948d4	orders	2	\N	2027-01-02 16:12:44.377669+00	\N	started	2027-01-02 16:12:14.251349+00	1	f	1	f
+2769768705138356	orders:m6:0eb4622bbada	orders	2	\N	2027-01-02 16:12:44.382844+00	\N	started	2027-01-02 16:12:14.251349+00	1	f	1	f
+4299092579500646	orders:m5:a8084ebcce7e	orders	2	\N	2027-01-02 16:12:45.145596+00	\N	started	2027-01-02 16:12:15.114154+00	0	f	1	f
+1352594994100931	orders:m7:add591070fb0	orders	2	\N	2027-01-02 16:12:45.402993+00	2027-01-02 16:12:16.32894+00	started	2027-01-02 16:12:15.290522+00	1	f	1	t
+2701249020165746	orders:cohort:a5c6a191a140	orders	2	2027-01-02 16:12:16.531068+00	\N	\N	gathering	2027-01-02 16:12:16.531068+00	1	f	1	f
 \.
 COPY reprise.dedupe_0 (key, content, claim, lease_until, message, done_at, started, period, suspicion) FROM stdin;
 610c3533-549a-37ce-1122-517bd8f3bf7b	7aa86ac5-c732-c0e8-b7e0-bf6c135dce7e	\N	\N	7300000006	\N	f	0	0
@@ -562,83 +636,93 @@ COPY reprise.dedupe_3 (key, content, claim, lease_until, message, done_at, start
 \.
 COPY reprise.duplicates (id, at, original, original_done_at, dedupe_key, route, message_id, topic, tag, keys) FROM stdin;
 \.
-COPY reprise.hand_backs (message, queue_offset, queue, broker, topic) FROM stdin;
-7300000008	0	0	broker-a	%RETRY%orders-7q6n4423rf
+COPY reprise.error_reports (key, content, reported_at, message, attempts, pending, error) FROM stdin;
+\.
+COPY reprise.hand_backs (message, queue_offset, handed_at, read_at, queue, attempt, deliveries, retries_left, route, consumer_group, broker, topic) FROM stdin;
+7300000008	0	2027-01-02 16:12:15.001296+00	\N	0	2	1	15	legacy	orders-ybrzhssbew	broker-a	%RETRY%orders-ybrzhssbew
 \.
 COPY reprise.installation (only_row, id, created_at, oldest_build, keep_dedupe, keep_history, keep_discarded, keep_audit, period, period_began) FROM stdin;
-t	9af42266-3fcc-42ce-86bf-f3af3e77bf92	2027-01-02 14:02:05.599343+00	7	876000:00:00	876000:00:00	876000:00:00	8760:00:00	0	2027-01-02 14:02:05.599343+00
+t	b8c322f7-555e-4177-badb-b35bcbaa95ea	2027-01-02 16:12:13.895484+00	7	876000:00:00	876000:00:00	876000:00:00	8760:00:00	0	2027-01-02 16:12:13.895484+00
 \.
 COPY reprise.job_counts (job, state, n) FROM stdin;
 1	resolved	1
 3	pending	1
-2	handed_back	1
 4	running	1
+2	confirming	1
 \.
-COPY reprise.job_items (job, message, redrives, kind, state, detail) FROM stdin;
-1	7300000004	0	-2095587887	resolved	
-2	7300000008	0	-2092514781	handed_back	
-3	7300000007	0	-2095587887	pending	
-4	7300000006	0	-2095587887	running	
+COPY reprise.job_items (job, message, redrives, kind, state, detail, follows) FROM stdin;
+1	7300000004	0	-2095587887	resolved		f
+2	7300000008	0	-2092514781	confirming		f
+3	7300000007	0	-2095587887	pending		f
+4	7300000006	0	-2095587887	running		f
 \.
 COPY reprise.jobs (id, created_at, started_at, changed_at, ended_at, move_at, ensured_at, cursor, busy, state, detail, actor, reason, automatic, workflow_id, filter, routes, causes, options, memory, sample) FROM stdin;
-1	2027-01-02 14:02:06.595847+00	2027-01-02 14:02:06.595847+00	2027-01-02 14:02:06.843476+00	2027-01-02 14:02:06.843476+00	2027-01-02 14:02:06.87373+00	2027-01-02 14:02:06.613645+00	7300000004	f	finished		test		f	redrive-job/1/om7xyuzn	{"message_id": "m3"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T14:02:06.579548+00:00", "sample_id": 7300000004, "first_seen": "2027-01-02T14:02:06.579548+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"resolved": 1}, "speed": 0, "seen_at": "2027-01-02T14:02:06.846488Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T14:02:06.68362Z"}	{}
-3	2027-01-02 14:02:06.961194+00	\N	2027-01-02 14:02:06.961194+00	\N	2027-01-02 14:02:06.961194+00	\N	0	f	preview		test		f		{"message_id": "m6"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T14:02:06.479389+00:00", "sample_id": 7300000007, "first_seen": "2027-01-02T14:02:06.479389+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 12, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{}	{}
-2	2027-01-02 14:02:06.616633+00	2027-01-02 14:02:06.616633+00	2027-01-02 14:02:06.959316+00	2027-01-02 14:02:06.959316+00	2027-01-02 14:02:06.987465+00	2027-01-02 14:02:06.653671+00	7300000008	f	finished		test		f	redrive-job/2/zvny5pnl	{"message_id": "m9"}	{legacy}	[{"id": "a8bfacf3bcd7", "cause": "declined", "count": 1, "route": "legacy", "last_seen": "2027-01-02T14:02:06.175026+00:00", "sample_id": 7300000008, "first_seen": "2027-01-02T14:02:06.175026+00:00", "sample_error": "declined"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"handed_back": 1}, "speed": 0, "seen_at": "2027-01-02T14:02:06.960175Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T14:02:06.709706Z"}	{}
-4	2027-01-02 14:02:06.966524+00	2027-01-02 14:02:06.966524+00	2027-01-02 14:02:06.966524+00	\N	2027-01-02 14:02:08.530646+00	2027-01-02 14:02:06.97136+00	7300000006	t	running	route orders is paused: the job goes on when it is resumed	test		f	redrive-job/4/y3nabf4c	{"message_id": "m5"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T14:02:06.579548+00:00", "sample_id": 7300000006, "first_seen": "2027-01-02T14:02:06.579548+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"running": 1}, "speed": 0, "seen_at": "2027-01-02T14:02:06.996827Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T14:02:08.222654Z"}	{}
+2	2027-01-02 16:12:14.689293+00	2027-01-02 16:12:14.689293+00	2027-01-02 16:12:14.689293+00	\N	2027-01-02 16:12:16.57908+00	2027-01-02 16:12:14.70645+00	7300000008	t	running	waiting for proof that 1 hand-backs were handled	test		f	redrive-job/2/nsjgng6b	{"message_id": "m9"}	{legacy}	[{"id": "a8bfacf3bcd7", "cause": "declined", "count": 1, "route": "legacy", "last_seen": "2027-01-02T16:12:14.228075+00:00", "sample_id": 7300000008, "first_seen": "2027-01-02T16:12:14.228075+00:00", "sample_error": "declined"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"confirming": 1}, "speed": 0, "seen_at": "2027-01-02T16:12:15.06406Z", "trusted": true, "measured": 1, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T16:12:15.83768Z"}	{}
+1	2027-01-02 16:12:14.66096+00	2027-01-02 16:12:14.66096+00	2027-01-02 16:12:14.939297+00	2027-01-02 16:12:14.939297+00	2027-01-02 16:12:14.966868+00	2027-01-02 16:12:14.685129+00	7300000004	f	finished		test		f	redrive-job/1/fznkwxk3	{"message_id": "m3"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T16:12:14.578264+00:00", "sample_id": 7300000004, "first_seen": "2027-01-02T16:12:14.578264+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"resolved": 1}, "speed": 0, "seen_at": "2027-01-02T16:12:14.939843Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T16:12:14.73976Z"}	{}
+3	2027-01-02 16:12:15.040635+00	\N	2027-01-02 16:12:15.040635+00	\N	2027-01-02 16:12:15.040635+00	\N	0	f	preview		test		f		{"message_id": "m6"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T16:12:14.578264+00:00", "sample_id": 7300000007, "first_seen": "2027-01-02T16:12:14.578264+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 12, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{}	{}
+4	2027-01-02 16:12:15.04606+00	2027-01-02 16:12:15.04606+00	2027-01-02 16:12:15.04606+00	\N	2027-01-02 16:12:16.569916+00	2027-01-02 16:12:15.050349+00	7300000006	t	running	route orders is paused: the job goes on when it is resumed	test		f	redrive-job/4/lngvzti3	{"message_id": "m5"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T16:12:14.578264+00:00", "sample_id": 7300000006, "first_seen": "2027-01-02T16:12:14.578264+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"running": 1}, "speed": 0, "seen_at": "2027-01-02T16:12:15.075653Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T16:12:16.269668Z"}	{}
 \.
-COPY reprise.ledger (id, cohort, job, due_at, round_at, changed_at, first_parked_at, parked_at, missed_at, version, generation, policy, attempts, retry, redrives, size, suspicion, once, started, undecodable, state, route, topic, tag, workflow_id, cause, cause_id, reason, error, note, order_key, order_position) FROM stdin;
-7300000007	1776714002792665	\N	2027-01-02 14:02:06.192167+00	2027-01-02 14:02:06.092167+00	2027-01-02 14:02:06.479389+00	2027-01-02 14:02:06.479389+00	2027-01-02 14:02:06.479389+00	\N	3	1	2	2	1	0	11	0	f	f	f	parked	orders	orders		orders:m6:8c481de74c44	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N	\N
-7300000001	\N	\N	2027-01-02 14:02:06.192167+00	2027-01-02 14:02:06.092167+00	2027-01-02 14:02:06.579548+00	\N	\N	\N	3	1	2	2	1	0	11	0	f	f	f	done	orders	orders		orders:m0:4ff17410a153	payment <n>: no such account	\N		\N		\N	\N
-7300000002	765804694844113	\N	2027-01-02 15:02:06.579548+00	2027-01-02 14:02:06.092167+00	2027-01-02 14:02:06.092167+00	\N	\N	\N	3	1	2	2	2	0	11	0	f	f	f	waiting	orders	orders		orders:m1:7ce5f038dcda	HTTP 500: try later	\N		\N		\N	\N
-7300000004	\N	1	2027-01-02 14:02:06.682889+00	2027-01-02 14:02:06.682889+00	2027-01-02 14:02:06.821554+00	2027-01-02 14:02:06.579548+00	2027-01-02 14:02:06.579548+00	\N	6	2	2	3	0	1	11	0	t	f	f	resolved	orders	orders		orders:m3:940d80936b83	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N	\N
-7300000008	\N	2	2027-01-02 14:02:06.708756+00	2027-01-02 14:02:06.708756+00	2027-01-02 14:02:06.921931+00	2027-01-02 14:02:06.175026+00	2027-01-02 14:02:06.175026+00	\N	5	2	1	2	0	1	11	0	t	f	f	handed_back	legacy	orders		legacy:m9:89c9e768bd46	declined	a8bfacf3bcd7	exhausted	declined		\N	\N
-7300000003	5542996907001276	\N	2027-01-02 14:02:06.192167+00	2027-01-02 14:02:06.092167+00	2027-01-02 14:02:06.579548+00	2027-01-02 14:02:06.579548+00	2027-01-02 14:02:06.579548+00	\N	4	2	2	2	1	0	18	0	f	f	f	parked	orders	orders		orders:m2:2821bc8aea4a	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N	\N
-7300000005	\N	\N	2027-01-02 14:02:06.192167+00	2027-01-02 14:02:06.092167+00	2027-01-02 14:02:06.955994+00	2027-01-02 14:02:06.579548+00	2027-01-02 14:02:06.579548+00	\N	4	2	2	2	1	0	11	0	f	f	f	discarded	orders	orders		orders:m4:26f7a515bd3a	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account	refunded	\N	\N
-7300000006	2981756444179310	4	2027-01-02 14:02:06.99612+00	2027-01-02 14:02:06.99612+00	2027-01-02 14:02:06.99612+00	2027-01-02 14:02:06.579548+00	2027-01-02 14:02:06.579548+00	\N	5	2	2	2	0	1	11	0	t	f	f	redriving	orders	orders		orders:m5:a5fbaaeb823d	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N	\N
-7300000009	4517049082517941	\N	2027-01-02 14:02:07.278956+00	2027-01-02 14:02:07.178956+00	2027-01-02 14:02:07.178956+00	\N	\N	\N	2	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:m7:51f7e90f40d4	declined	\N		\N		\N	\N
-7300000010	7663680303024165	\N	2027-01-02 14:02:08.525633+00	2027-01-02 14:02:08.425633+00	2027-01-02 14:02:08.425633+00	\N	\N	\N	1	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:cohort:960533e94701	declined	\N		\N		\N	\N
+COPY reprise.ledger (id, cohort, job, due_at, round_at, changed_at, first_parked_at, parked_at, missed_at, version, generation, policy, attempts, retry, redrives, size, suspicion, once, started, undecodable, state, route, topic, tag, workflow_id, cause, cause_id, reason, error, note, order_key) FROM stdin;
+7300000001	\N	\N	2027-01-02 16:12:14.268167+00	2027-01-02 16:12:14.168167+00	2027-01-02 16:12:14.477236+00	\N	\N	\N	3	1	2	2	1	0	11	0	f	f	f	done	orders	orders		orders:m0:94b73754684c	payment <n>: no such account	\N		\N		\N
+7300000002	1335387821229209	\N	2027-01-02 17:12:14.578264+00	2027-01-02 16:12:14.168167+00	2027-01-02 16:12:14.168167+00	\N	\N	\N	3	1	2	2	2	0	11	0	f	f	f	waiting	orders	orders		orders:m1:2dff11a948d4	HTTP 500: try later	\N		\N		\N
+7300000007	2769768705138356	\N	2027-01-02 16:12:14.268167+00	2027-01-02 16:12:14.168167+00	2027-01-02 16:12:14.578264+00	2027-01-02 16:12:14.578264+00	2027-01-02 16:12:14.578264+00	\N	3	1	2	2	1	0	11	0	f	f	f	parked	orders	orders		orders:m6:0eb4622bbada	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000004	\N	1	2027-01-02 16:12:14.739069+00	2027-01-02 16:12:14.739069+00	2027-01-02 16:12:14.90082+00	2027-01-02 16:12:14.578264+00	2027-01-02 16:12:14.578264+00	\N	6	2	2	3	0	1	11	0	t	f	f	resolved	orders	orders		orders:m3:52b568634571	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000008	\N	2	2027-01-02 16:12:14.742551+00	2027-01-02 16:12:14.742551+00	2027-01-02 16:12:15.001296+00	2027-01-02 16:12:14.228075+00	2027-01-02 16:12:14.228075+00	\N	5	2	1	2	0	1	11	0	t	f	f	handed_back	legacy	orders		legacy:m9:4ddc036af86d	declined	a8bfacf3bcd7	exhausted	declined		\N
+7300000003	5362515740128994	\N	2027-01-02 16:12:14.268167+00	2027-01-02 16:12:14.168167+00	2027-01-02 16:12:14.578264+00	2027-01-02 16:12:14.578264+00	2027-01-02 16:12:14.578264+00	\N	4	2	2	2	1	0	18	0	f	f	f	parked	orders	orders		orders:m2:e74c19e3d8f3	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000005	\N	\N	2027-01-02 16:12:14.268167+00	2027-01-02 16:12:14.168167+00	2027-01-02 16:12:15.036697+00	2027-01-02 16:12:14.578264+00	2027-01-02 16:12:14.578264+00	\N	4	2	2	2	1	0	11	0	f	f	f	discarded	orders	orders		orders:m4:0d95936db35c	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account	refunded	\N
+7300000006	4299092579500646	4	2027-01-02 16:12:15.073287+00	2027-01-02 16:12:15.073287+00	2027-01-02 16:12:15.073287+00	2027-01-02 16:12:14.578264+00	2027-01-02 16:12:14.578264+00	\N	5	2	2	2	0	1	11	0	t	f	f	redriving	orders	orders		orders:m5:a8084ebcce7e	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000009	1352594994100931	\N	2027-01-02 16:12:15.357398+00	2027-01-02 16:12:15.257398+00	2027-01-02 16:12:15.257398+00	\N	\N	\N	2	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:m7:add591070fb0	declined	\N		\N		\N
+7300000010	2701249020165746	\N	2027-01-02 16:12:16.631068+00	2027-01-02 16:12:16.531068+00	2027-01-02 16:12:16.531068+00	\N	\N	\N	1	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:cohort:a5c6a191a140	declined	\N		\N		\N
+\.
+COPY reprise.lines (name, head, blocked, blocked_since, moving, route) FROM stdin;
 \.
 COPY reprise.messages (id, received_at, born_at, dedupe_key, flag, route, message_id, topic, tag, keys, properties, raw_headers, body) FROM stdin;
-7300000001	2027-01-02 14:02:06.092167+00	\N	67caa037-bfde-da53-fc12-ea84e12bab3a	0	orders	m0	orders		{}	{}	\N	\\x7b226f72646572223a307d
-7300000002	2027-01-02 14:02:06.092167+00	\N	df44b1d0-e2df-a6a8-a8dc-a15b3a9fdd2b	0	orders	m1	orders		{}	{}	\N	\\x7b226f72646572223a317d
-7300000004	2027-01-02 14:02:06.092167+00	\N	9cc33aa8-273c-8b72-4a2d-67168ff8c55e	0	orders	m3	orders		{}	{}	\N	\\x7b226f72646572223a337d
-7300000005	2027-01-02 14:02:06.092167+00	\N	a711aa59-d732-a479-2fcd-489b42a45f3e	0	orders	m4	orders		{}	{}	\N	\\x7b226f72646572223a347d
-7300000006	2027-01-02 14:02:06.092167+00	\N	610c3533-549a-37ce-1122-517bd8f3bf7b	0	orders	m5	orders		{}	{}	\N	\\x7b226f72646572223a357d
-7300000007	2027-01-02 14:02:06.092167+00	\N	dbbbf1a8-5b01-1789-a074-46802d357a65	0	orders	m6	orders		{}	{}	\N	\\x7b226f72646572223a367d
-7300000008	2027-01-02 14:02:06.175026+00	\N	ca29e1cf-d501-35e8-4d09-59176dfaa0d9	0	legacy	m9	orders		{}	{}	\N	\\x7b226f72646572223a397d
-7300000003	2027-01-02 14:02:06.092167+00	\N	65c15ea4-f373-1a2b-480c-e84bf33e8dd0	0	orders	m2	orders		{}	{}	\N	\\x7b226f72646572223a22656469746564227d
-7300000009	2027-01-02 14:02:07.178956+00	\N	6c2152ea-8eac-2991-cb32-d96ed5b977b5	0	orders	m7	orders		{}	{}	\N	\\x7b226f72646572223a377d
-7300000010	2027-01-02 14:02:08.425633+00	\N	692140d9-4621-2d66-a25f-5096c2b7d0dd	0	orders	m8	orders		{}	{}	\N	\\x7b226f72646572223a387d
+7300000001	2027-01-02 16:12:14.168167+00	\N	67caa037-bfde-da53-fc12-ea84e12bab3a	0	orders	m0	orders		{}	{}	\N	\\x7b226f72646572223a307d
+7300000002	2027-01-02 16:12:14.168167+00	\N	df44b1d0-e2df-a6a8-a8dc-a15b3a9fdd2b	0	orders	m1	orders		{}	{}	\N	\\x7b226f72646572223a317d
+7300000004	2027-01-02 16:12:14.168167+00	\N	9cc33aa8-273c-8b72-4a2d-67168ff8c55e	0	orders	m3	orders		{}	{}	\N	\\x7b226f72646572223a337d
+7300000005	2027-01-02 16:12:14.168167+00	\N	a711aa59-d732-a479-2fcd-489b42a45f3e	0	orders	m4	orders		{}	{}	\N	\\x7b226f72646572223a347d
+7300000006	2027-01-02 16:12:14.168167+00	\N	610c3533-549a-37ce-1122-517bd8f3bf7b	0	orders	m5	orders		{}	{}	\N	\\x7b226f72646572223a357d
+7300000007	2027-01-02 16:12:14.168167+00	\N	dbbbf1a8-5b01-1789-a074-46802d357a65	0	orders	m6	orders		{}	{}	\N	\\x7b226f72646572223a367d
+7300000008	2027-01-02 16:12:14.228075+00	\N	ca29e1cf-d501-35e8-4d09-59176dfaa0d9	0	legacy	m9	orders		{}	{}	\N	\\x7b226f72646572223a397d
+7300000003	2027-01-02 16:12:14.168167+00	\N	65c15ea4-f373-1a2b-480c-e84bf33e8dd0	0	orders	m2	orders		{}	{}	\N	\\x7b226f72646572223a22656469746564227d
+7300000009	2027-01-02 16:12:15.257398+00	\N	6c2152ea-8eac-2991-cb32-d96ed5b977b5	0	orders	m7	orders		{}	{}	\N	\\x7b226f72646572223a377d
+7300000010	2027-01-02 16:12:16.531068+00	\N	692140d9-4621-2d66-a25f-5096c2b7d0dd	0	orders	m8	orders		{}	{}	\N	\\x7b226f72646572223a387d
 \.
 COPY reprise.migrations (id, version_id, is_applied, tstamp) FROM stdin;
-1	0	t	2027-01-02 14:02:05.474863
-2	1	t	2027-01-02 14:02:05.482954
-3	2	t	2027-01-02 14:02:05.534963
-4	3	t	2027-01-02 14:02:05.563603
-5	4	t	2027-01-02 14:02:05.591849
-6	5	t	2027-01-02 14:02:05.599343
-7	6	t	2027-01-02 14:02:05.667643
-8	7	t	2027-01-02 14:02:05.668588
-9	8	t	2027-01-02 14:02:05.688884
+1	0	t	2027-01-02 16:12:13.798653
+2	1	t	2027-01-02 16:12:13.80565
+3	2	t	2027-01-02 16:12:13.846184
+4	3	t	2027-01-02 16:12:13.86752
+5	4	t	2027-01-02 16:12:13.889781
+6	5	t	2027-01-02 16:12:13.895484
+7	6	t	2027-01-02 16:12:13.953839
+8	7	t	2027-01-02 16:12:13.954905
+9	8	t	2027-01-02 16:12:13.968569
+10	9	t	2027-01-02 16:12:13.973894
+11	10	t	2027-01-02 16:12:13.98469
+12	11	t	2027-01-02 16:12:13.99196
 \.
 COPY reprise.policies (id, route, name, spec, registered_at, seen_at) FROM stdin;
-1	legacy	default	{"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}	2027-01-02 14:02:08.379397+00	2027-01-02 14:02:08.379397+00
-2	orders	default	{"schedule": "100ms 1h", "max_retries": 2}	2027-01-02 14:02:08.384875+00	2027-01-02 14:02:08.384875+00
-3	failed-sends	default	{"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}	2027-01-02 14:02:08.387414+00	2027-01-02 14:02:08.387414+00
+1	legacy	default	{"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}	2027-01-02 16:12:16.465002+00	2027-01-02 16:12:16.465002+00
+2	orders	default	{"schedule": "100ms 1h", "max_retries": 2}	2027-01-02 16:12:16.470815+00	2027-01-02 16:12:16.470815+00
+3	failed-sends	default	{"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}	2027-01-02 16:12:16.474837+00	2027-01-02 16:12:16.474837+00
+\.
+COPY reprise.replicas (id, seen_at, loaded_at, name, role, version, task_queue, config, error) FROM stdin;
+c29da3b0-b0bb-4137-84bd-3c4d210c6654	2027-01-02 16:12:14.119837+00	2027-01-02 16:12:14.115008+00	vm/22964	serve	dev	queue-p7xp3y7ntm	800483383778	
+c4dcd087-bd7b-43de-95ba-ca2def52c561	2027-01-02 16:12:16.510223+00	2027-01-02 16:12:16.480352+00	vm/22990	bridge	dev	queue-p7xp3y7ntm	800483383778	
 \.
 COPY reprise.revisions (message, number, replaced_at, actor, reason, properties, raw_headers, body, new_key) FROM stdin;
-7300000003	1	2027-01-02 14:02:06.941434+00	test	wrong account	{}	\N	\\x7b226f72646572223a327d	t
+7300000003	1	2027-01-02 16:12:15.026245+00	test	wrong account	{}	\N	\\x7b226f72646572223a327d	t
 \.
 COPY reprise.route_counts (route, state, n, policy) FROM stdin;
 orders	waiting	7	2
 legacy	parked	1	1
 orders	waiting	-1	2
-orders	parked	1	2
-orders	waiting	-5	2
 orders	done	1	2
-orders	parked	4	2
-orders	parked	-1	2
+orders	waiting	-5	2
+orders	parked	5	2
 orders	redriving	1	2
+orders	parked	-1	2
 legacy	parked	-1	1
 legacy	redriving	1	1
 orders	redriving	-1	2
@@ -652,34 +736,35 @@ orders	redriving	1	2
 orders	waiting	1	2
 orders	waiting	1	2
 \.
-COPY reprise.routes (name, spec, registered_at, paused, breaker, breaker_changed_at, breaker_cause, probe_at, seen_at, removed) FROM stdin;
-legacy	{"name": "legacy", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}, "source": "HTTP intake", "target": "consumer group orders-7q6n4423rf", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "task_queue": "queue-g54ndeweiy", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 14:02:08.379397+00	f	closed	\N		\N	2027-01-02 14:02:08.379397+00	f
-orders	{"name": "orders", "rate": 0, "lease": 3000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "100ms 1h", "max_retries": 2}, "source": "HTTP intake", "target": "POST http://127.0.0.1:37711", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 300000000000, "adaptive": true, "task_queue": "queue-g54ndeweiy", "concurrency": 512, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 14:02:08.384875+00	t	closed	\N		\N	2027-01-02 14:02:08.384875+00	f
-failed-sends	{"name": "failed-sends", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}, "source": "failed sends", "target": "the topic it was sent to", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "task_queue": "queue-g54ndeweiy", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 14:02:08.387414+00	f	closed	\N		\N	2027-01-02 14:02:08.387414+00	f
+COPY reprise.routes (name, spec, registered_at, paused, breaker, breaker_changed_at, breaker_cause, probe_at, seen_at, removed, worked_at, orderly_group) FROM stdin;
+legacy	{"name": "legacy", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}, "source": "HTTP intake", "target": "consumer group orders-ybrzhssbew", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "hands_back": true, "task_queue": "queue-p7xp3y7ntm", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 16:12:16.465002+00	f	closed	\N		\N	2027-01-02 16:12:16.465002+00	f	2027-01-02 16:12:14.148126+00	
+orders	{"name": "orders", "rate": 0, "lease": 3000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "100ms 1h", "max_retries": 2}, "source": "HTTP intake", "target": "POST http://127.0.0.1:32779", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 300000000000, "adaptive": true, "task_queue": "queue-p7xp3y7ntm", "concurrency": 512, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 16:12:16.470815+00	t	closed	\N		\N	2027-01-02 16:12:16.470815+00	f	2027-01-02 16:12:14.148126+00	
+failed-sends	{"name": "failed-sends", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}, "source": "failed sends", "target": "the topic it was sent to", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "task_queue": "queue-p7xp3y7ntm", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 16:12:16.474837+00	f	closed	\N		\N	2027-01-02 16:12:16.474837+00	f	2027-01-02 16:12:14.148126+00	
 \.
 COPY reprise.samples (step, at, route, backlog, parked) FROM stdin;
-00:00:10	2027-01-02 14:02:00+00	orders	7	0
-00:00:10	2027-01-02 14:02:00+00		0	0
-00:04:00	2027-01-02 14:00:00+00	orders	7	0
-00:04:00	2027-01-02 14:00:00+00		0	0
-00:30:00	2027-01-02 14:00:00+00	orders	7	0
-00:30:00	2027-01-02 14:00:00+00		0	0
+00:00:10	2027-01-02 16:12:10+00		0	0
+00:04:00	2027-01-02 16:12:00+00		0	0
+00:30:00	2027-01-02 16:00:00+00		0	0
+\.
+COPY reprise.sources (route, seen_at, oldest_unread_at, lag, brokers, silent_brokers) FROM stdin;
 \.
 COPY reprise.start_budgets (route, tokens, counted_at, shared_at) FROM stdin;
-failed-sends	Infinity	2027-01-02 14:02:06.027394+00	1970-01-01 00:00:00+00
-legacy	99	2027-01-02 14:02:06.752103+00	1970-01-01 00:00:00+00
-orders	91.936416	2027-01-02 14:02:07.218623+00	1970-01-01 00:00:00+00
-	197.68238000000002	2027-01-02 14:02:07.218768+00	1970-01-01 00:00:00+00
+failed-sends	Infinity	2027-01-02 16:12:14.111174+00	1970-01-01 00:00:00+00
+legacy	99	2027-01-02 16:12:14.807759+00	1970-01-01 00:00:00+00
+orders	92.02552999999999	2027-01-02 16:12:15.29413+00	1970-01-01 00:00:00+00
+	198.1833	2027-01-02 16:12:15.294234+00	1970-01-01 00:00:00+00
 \.
 COPY reprise.temporal (only_row, namespace) FROM stdin;
 t	default
+\.
+COPY reprise.troubles (watcher, route, kind, subject, detail, since, seen_at) FROM stdin;
 \.
 SELECT pg_catalog.setval('reprise.alerts_id_seq', 1, false);
 SELECT pg_catalog.setval('reprise.audit_id_seq', 12, true);
 SELECT pg_catalog.setval('reprise.duplicates_id_seq', 1, false);
 SELECT pg_catalog.setval('reprise.jobs_id_seq', 4, true);
 SELECT pg_catalog.setval('reprise.message_ids', 7300000010, true);
-SELECT pg_catalog.setval('reprise.migrations_id_seq', 9, true);
+SELECT pg_catalog.setval('reprise.migrations_id_seq', 12, true);
 SELECT pg_catalog.setval('reprise.policies_id_seq', 6, true);
 ALTER TABLE ONLY reprise.alert_conditions
     ADD CONSTRAINT alert_conditions_pkey PRIMARY KEY (kind, route, cause_id);
@@ -713,6 +798,8 @@ ALTER TABLE ONLY reprise.dedupe_3
     ADD CONSTRAINT dedupe_3_pkey PRIMARY KEY (key);
 ALTER TABLE ONLY reprise.duplicates
     ADD CONSTRAINT duplicates_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY reprise.error_reports
+    ADD CONSTRAINT error_reports_pkey PRIMARY KEY (key, content);
 ALTER TABLE ONLY reprise.hand_backs
     ADD CONSTRAINT hand_backs_pkey PRIMARY KEY (message);
 ALTER TABLE ONLY reprise.installation
@@ -723,6 +810,8 @@ ALTER TABLE ONLY reprise.jobs
     ADD CONSTRAINT jobs_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY reprise.ledger
     ADD CONSTRAINT ledger_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY reprise.lines
+    ADD CONSTRAINT lines_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY reprise.messages
     ADD CONSTRAINT messages_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY reprise.migrations
@@ -731,16 +820,22 @@ ALTER TABLE ONLY reprise.policies
     ADD CONSTRAINT policies_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY reprise.policies
     ADD CONSTRAINT policies_route_name_digest_key UNIQUE (route, name, digest);
+ALTER TABLE ONLY reprise.replicas
+    ADD CONSTRAINT replicas_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY reprise.revisions
     ADD CONSTRAINT revisions_pkey PRIMARY KEY (message, number);
 ALTER TABLE ONLY reprise.routes
     ADD CONSTRAINT routes_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY reprise.samples
     ADD CONSTRAINT samples_pkey PRIMARY KEY (step, at, route);
+ALTER TABLE ONLY reprise.sources
+    ADD CONSTRAINT sources_pkey PRIMARY KEY (route);
 ALTER TABLE ONLY reprise.start_budgets
     ADD CONSTRAINT start_budgets_pkey PRIMARY KEY (route);
 ALTER TABLE ONLY reprise.temporal
     ADD CONSTRAINT temporal_pkey PRIMARY KEY (only_row);
+ALTER TABLE ONLY reprise.troubles
+    ADD CONSTRAINT troubles_pkey PRIMARY KEY (watcher, route, kind, subject);
 CREATE INDEX alert_conditions_alert ON reprise.alert_conditions USING btree (alert);
 CREATE INDEX alert_deliveries_pending ON reprise.alert_deliveries USING btree (webhook, alert) WHERE pending;
 CREATE INDEX audit_by_message ON reprise.audit USING gist (reprise.span(messages));
@@ -751,17 +846,19 @@ CREATE INDEX cohorts_held ON reprise.cohorts USING btree (route, held_at) WHERE 
 CREATE INDEX cohorts_notify ON reprise.cohorts USING btree (route, notify_at) WHERE (notify_at IS NOT NULL);
 CREATE INDEX duplicates_by_key ON reprise.duplicates USING gin (reprise.key_hashes(keys)) WHERE (keys <> '{}'::text[]);
 CREATE INDEX duplicates_by_message_id ON reprise.duplicates USING btree (hashtext(message_id));
-CREATE INDEX hand_backs_by_queue ON reprise.hand_backs USING btree (topic, broker, queue, queue_offset);
+CREATE INDEX error_reports_by_age ON reprise.error_reports USING btree (reported_at);
+CREATE INDEX hand_backs_by_queue ON reprise.hand_backs USING btree (route, consumer_group, broker, topic, queue, queue_offset);
 CREATE INDEX job_counts_job ON reprise.job_counts USING btree (job);
 CREATE INDEX jobs_automatic ON reprise.jobs USING btree (actor, id) WHERE automatic;
 CREATE INDEX jobs_busy ON reprise.jobs USING btree (id) WHERE busy;
 CREATE INDEX ledger_finished ON reprise.ledger USING btree (state, changed_at) WHERE (state = ANY (ARRAY['done'::text, 'resolved'::text, 'discarded'::text]));
+CREATE INDEX ledger_in_line ON reprise.ledger USING btree ((((route || ':'::text) || order_key)), state, ((id + 0))) WHERE ((order_key IS NOT NULL) AND (state = ANY (ARRAY['blocked'::text, 'parked'::text])));
 CREATE INDEX ledger_listed ON reprise.ledger USING btree (route, state, COALESCE(parked_at, round_at), ((id + 0)));
 CREATE INDEX ledger_members ON reprise.ledger USING btree (cohort) WHERE (cohort IS NOT NULL);
-CREATE INDEX ledger_ordered ON reprise.ledger USING btree (order_key, order_position) WHERE ((order_key IS NOT NULL) AND (state <> ALL (ARRAY['done'::text, 'resolved'::text, 'discarded'::text])));
 CREATE INDEX ledger_parked_by_cause ON reprise.ledger USING btree (cause_id, route COLLATE "C", COALESCE(parked_at, round_at), ((id + 0))) WHERE ((state = 'parked'::text) AND (cause_id <> ''::text));
 CREATE INDEX ledger_parked_by_tag ON reprise.ledger USING btree (hashtext(tag), route COLLATE "C", COALESCE(parked_at, round_at), ((id + 0))) WHERE ((state = 'parked'::text) AND (tag <> ''::text));
 CREATE INDEX ledger_parked_by_topic ON reprise.ledger USING btree (hashtext(topic), route COLLATE "C", COALESCE(parked_at, round_at), ((id + 0))) WHERE ((state = 'parked'::text) AND (topic <> ''::text));
+CREATE INDEX lines_blocked ON reprise.lines USING btree (route, blocked_since) WHERE (blocked_since IS NOT NULL);
 CREATE INDEX messages_by_key ON reprise.messages USING gin (reprise.key_hashes(keys)) WHERE (keys <> '{}'::text[]);
 CREATE INDEX messages_message_id ON reprise.messages USING hash (message_id);
 CREATE TRIGGER count_updated AFTER UPDATE ON reprise.job_items REFERENCING OLD TABLE AS before NEW TABLE AS after FOR EACH STATEMENT EXECUTE FUNCTION reprise.count_job_items();
@@ -782,21 +879,26 @@ CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON r
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.dedupe_2 FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.dedupe_3 FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.duplicates FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
+CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.error_reports FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.hand_backs FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.installation FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.job_counts FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.job_items FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.jobs FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.ledger FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
+CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.lines FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.messages FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.migrations FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.policies FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
+CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.replicas FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.revisions FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.route_counts FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.routes FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.samples FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
+CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.sources FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.start_budgets FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.temporal FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
+CREATE TRIGGER refuse_handler BEFORE INSERT OR DELETE OR UPDATE OR TRUNCATE ON reprise.troubles FOR EACH STATEMENT WHEN ((current_setting('reprise.in_handler'::text, true) = 'on'::text)) EXECUTE FUNCTION reprise.refuse_handler();
 ALTER TABLE ONLY reprise.alert_deliveries
     ADD CONSTRAINT alert_deliveries_alert_fkey FOREIGN KEY (alert) REFERENCES reprise.alerts(id) ON DELETE CASCADE;
 ALTER TABLE ONLY reprise.claims
