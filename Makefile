@@ -38,13 +38,14 @@ setup-servers: ## Install only Postgres, a JDK and Maven, where missing
 test: setup build java ## Run every test against real servers; ARGS go to go test
 	@MODULES='$(MODULES)' scripts/test.sh $(ARGS)
 
-lint: build ## Run the linters for Go and Java
+lint: build ## Run the linters for Go, Java and JavaScript
 	@scripts/setup.sh servers linters
 	@set -e; for module in $(MODULES); do \
 		echo "Linting $$module"; \
 		(cd $$module && go vet ./... && golangci-lint run --config '$(CURDIR)/.golangci.yml' ./...); \
 	done
 	workflowcheck ./workflows/...
+	npm run --silent lint
 	$(MAVEN) --non-recursive checkstyle:check
 	javac -Xlint:all,-path,-classfile -Werror -proc:none -d .local/lint-classes -cp "$$(reprise-stack classpath)" \
 		stack/rocketmq/Loopback.java test/kit/javatest/testdata/Fixture.java
@@ -67,9 +68,9 @@ dist: build ## Pack both binaries, the licence, docs and manifests into dist/
 	rm -rf 'dist/$(DIST)'
 	mkdir -p 'dist/$(DIST)/bin'
 	cp bin/reprise bin/reprise-stack 'dist/$(DIST)/bin'
-	cp -R LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs deploy 'dist/$(DIST)'
+	cp -R LICENSE README.md README.zh-CN.md CHANGELOG.md CONTRIBUTING.md docs deploy 'dist/$(DIST)'
 	tar -C dist -czf 'dist/$(DIST).tar.gz' '$(DIST)'
 	rm -rf 'dist/$(DIST)'
 
 clean: ## Remove built files and installed tools; data directories stay
-	rm -rf bin dist .local/tools
+	rm -rf bin dist node_modules .local/tools

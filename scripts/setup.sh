@@ -6,6 +6,7 @@ set -euo pipefail
 readonly golangci_lint_version=2.12.2
 readonly workflowcheck_version=v0.6.0
 readonly newest_postgres_version=18.6
+readonly node_version=22
 readonly temporal_conda_version=1.7.0
 # A release that `go install` can build: newer ones replace modules or need a newer Go.
 readonly temporal_go_version=v1.5.1
@@ -87,6 +88,24 @@ install_newest_postgres() {
 	ln -sfn "$prefix" "$link"
 }
 
+have_node() { have node && node -e 'const [major, minor] = process.versions.node.split(".").map(Number); process.exit(major > 20 || major === 20 && minor >= 19 ? 0 : 1)'; }
+
+# Node.js runs the console's linters and the tests' sign-in provider. Debian 12's is too old for them.
+setup_node() {
+	if ! have_node; then
+		if ! have micromamba; then
+			echo "The linters and the tests need Node.js 20.19 or later. Put one on PATH, or install micromamba, and try again." >&2
+			exit 1
+		fi
+		install_conda "nodejs=$node_version" "$tools/nodejs"
+		mkdir -p "$tools/bin"
+		ln -sf ../nodejs/bin/node ../nodejs/bin/npm "$tools/bin"
+		hash -r
+	fi
+	[[ $checkout/node_modules/.package-lock.json -nt $checkout/package-lock.json ]] ||
+		step "Installing the npm packages" npm ci --prefix "$checkout" --no-audit --no-fund
+}
+
 setup_tests() {
 	have chromium || missing_packages+=(chromium)
 	have ss || missing_packages+=(iproute2)
@@ -96,10 +115,12 @@ setup_tests() {
 	have temporal ||
 		install_tool temporal "github.com/temporalio/cli/cmd/temporal@$temporal_go_version" "temporalio-cli=$temporal_conda_version"
 	install_newest_postgres
+	setup_node
 }
 
 # The pinned versions are used even where others are on PATH, so that every machine reports the same.
 setup_linters() {
+	setup_node
 	local stamp=$tools/linters-$golangci_lint_version-$workflowcheck_version
 	[[ -e $stamp ]] && return
 	install_tool golangci-lint "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version" "golangci-lint=$golangci_lint_version"

@@ -81,3 +81,11 @@ groups:
         annotations:
           summary: "An order key on {{ $labels.route }} has been blocked for over an hour"
           action: Run `reprise retries blocked`, and redrive or discard what it is behind.
+
+      - alert: RepriseConfigRefused
+        expr: reprise_config_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused its new configuration"
+          action: Run `reprise routes list`, which says why.

@@ -20,14 +20,16 @@ type timeline struct {
 	route  store.RouteHealth
 	causes []store.CauseCount
 	known  map[store.ConditionKey]store.Condition
+	unsent int
 }
 
 func newTimeline(t *testing.T, config Config) *timeline {
+	config.Webhooks = []Webhook{{Name: "chat"}}
 	return &timeline{t: t, config: config.withDefaults(), now: time.Unix(1e9, 0),
 		route: store.RouteHealth{Name: "orders", Breaker: store.BreakerClosed}, known: map[store.ConditionKey]store.Condition{}}
 }
 
-// pass lets time go by, with the backlog growing by growth at each check, and returns the alerts' summaries.
+// pass lets time go by, with the backlog growing by growth at each check, and returns the summaries of the alerts that are sent.
 func (l *timeline) pass(length time.Duration, growth int64) (summaries []string) {
 	for end := l.now.Add(length); l.now.Before(end); l.now = l.now.Add(l.config.Interval) {
 		l.route.Waiting += growth
@@ -41,7 +43,11 @@ func (l *timeline) pass(length time.Duration, growth int64) (summaries []string)
 			delete(l.known, key)
 		}
 		for _, alert := range findings.Raise {
-			summaries = append(summaries, alert.Summary)
+			if alert.Webhooks == nil {
+				l.unsent++
+			} else {
+				summaries = append(summaries, alert.Summary)
+			}
 			for _, key := range alert.About {
 				l.known[key] = store.Condition{ConditionKey: key, Alert: 1, Since: l.now}
 			}
@@ -58,6 +64,7 @@ func TestAnOutageIsOneAlertHoweverItFlaps(t *testing.T) {
 		l.route.Breaker = state
 		require.Empty(t, l.pass(5*time.Minute, -1))
 	}
+	require.Equal(t, 1, l.unsent, "its return is listed, and leaves the first alert cleared")
 	l.route.Breaker = store.BreakerClosed
 	require.Empty(t, l.pass(time.Hour, -100))
 	l.route.Breaker = store.BreakerOpen

@@ -81,6 +81,9 @@ func (s *Server) showMessage(ctx context.Context, id int64) (*reply[view.Message
 		err = s.store.RecordReading(ctx, id, change(ctx, ""))
 	}
 	m.WorkflowURL = s.workflowURL(m.WorkflowID)
+	for i, workflow := range m.Workflows {
+		m.Workflows[i].URL = s.workflowURL(workflow.ID)
+	}
 	shown := body[:min(len(body), shownBodyBytes)]
 	m.Cut = len(shown) < len(body)
 	if utf8.Valid(body) {

@@ -40,6 +40,15 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 	})
 	batch.Queue(`select `+selection{}.listedColumns()+` from reprise.ledger l`+messageOf("l.id")+`where l.id = $1`, id).
 		Query(into(&rows, scanListed))
+	batch.Queue(`
+		select had.workflow_id, bool_or(shared), '' from reprise.ledger own, lateral (
+			(select a.workflow_id, cardinality(messages) > 1 as shared, number from reprise.ledger l, lateral (
+				select * from reprise.attempts a where `+attemptsOfEntry+`) a where l.id = own.id)
+			union all
+			select `+shownWorkflow+`, exists (select from reprise.ledger where cohort = l.cohort and id <> l.id), l.attempts + 1
+			from reprise.ledger l where l.id = own.id) had (workflow_id, shared, number)
+		where own.id = $1 and had.workflow_id <> '' group by 1 order by max(number)`, id).
+		Query(into(&shown.Workflows, pgx.RowToStructByPos[view.Workflow]))
 	histories := queueHistories(&batch, []int64{id})
 	batch.Queue(`select number, replaced_at, actor, reason, octet_length(body), properties from reprise.revisions
 		where message = $1 order by number`, id).Query(into(&shown.Revisions, pgx.RowToStructByPos[view.Revision]))

@@ -106,7 +106,7 @@ func TestDashboardSheetAsPeopleSaveIt(t *testing.T) {
 	result := d.load(file.Bytes(), wire.ImportOptions{TimeZone: "+08:00"})
 	require.Equal(t, 5, result.BadRows[0].Row)
 	require.Contains(t, result.BadRows[0].Error, `bornTimestamp "03/01/2026"`)
-	require.Contains(t, result.BadRows, wire.BadRow{Row: 10, Error: "no route reads group other-svc: name one with --route"})
+	require.Contains(t, result.BadRows, wire.BadRow{Row: 10, Error: "no route reads group other-svc: choose the route for the import"})
 	require.Equal(t, time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), d.letters()[0].Message.BornAt.UTC())
 }
 

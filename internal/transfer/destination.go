@@ -51,7 +51,7 @@ func (d *destinations) of(r *row) (*destination, error) {
 	name := cmp.Or(d.chosen, r.Message.Route)
 	i := slices.IndexFunc(d.routes, func(to *destination) bool { return to.Name == name })
 	if i < 0 {
-		return nil, fmt.Errorf("there is no route %q here: add it to the configuration, or name another with --route", name)
+		return nil, fmt.Errorf("there is no route %q here: add it to the configuration, or choose another route for the import", name)
 	}
 	to, origin := d.routes[i], "route "+r.Message.Route
 	if r.group != "" {
@@ -62,7 +62,7 @@ func (d *destinations) of(r *row) (*destination, error) {
 	}
 	// One message that failed in two places would otherwise reach the chosen route's target twice.
 	if d.origin = cmp.Or(d.origin, origin); d.origin != origin {
-		return nil, fmt.Errorf("it is from %s, and rows before it from %s: with --route, import a file for each", origin, d.origin)
+		return nil, fmt.Errorf("it is from %s, and rows before it from %s: when you choose the route, import a file for each", origin, d.origin)
 	}
 	return to, nil
 }
@@ -73,13 +73,13 @@ func (d *destinations) readerOf(group string) (*destination, error) {
 		switch {
 		case !to.reads(group):
 		case reader != nil:
-			return nil, fmt.Errorf("routes %s and %s both read group %s: name one with --route", reader.Name, to.Name, group)
+			return nil, fmt.Errorf("routes %s and %s both read group %s: choose the route for the import", reader.Name, to.Name, group)
 		default:
 			reader = to
 		}
 	}
 	if reader == nil {
-		return nil, fmt.Errorf("no route reads group %s: name one with --route", group)
+		return nil, fmt.Errorf("no route reads group %s: choose the route for the import", group)
 	}
 	return reader, nil
 }

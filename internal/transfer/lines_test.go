@@ -61,13 +61,15 @@ func TestExportRoundTripsByteForByte(t *testing.T) {
 	require.NoError(t, err)
 
 	file := from.export(wire.FormatJSONL)
-	require.Equal(t, wire.ImportResult{Added: 10, BadRows: []wire.BadRow{}}, to.load(file, wire.ImportOptions{}))
+	elsewhere := []string{"Added in the state discarded, as the file has them, and so not among the parked ones: 1."}
+	require.Equal(t, wire.ImportResult{Added: 10, BadRows: []wire.BadRow{}, Notes: elsewhere}, to.load(file, wire.ImportOptions{}))
 	require.Equal(t, from.letters(), to.letters())
 	require.True(t, bytes.Equal(file, to.export(wire.FormatJSONL)))
 	require.Equal(t, messages[1].Properties, to.letters()[1].Message.Properties)
 
 	for _, d := range []dlq{from, to} {
-		require.Equal(t, wire.ImportResult{Present: 10, BadRows: []wire.BadRow{}}, d.load(file, wire.ImportOptions{}))
+		edited := []string{"Edited in the file and already present, so the stored version stays: 1."}
+		require.Equal(t, wire.ImportResult{Present: 10, BadRows: []wire.BadRow{}, Notes: edited}, d.load(file, wire.ImportOptions{}))
 	}
 	for _, receipt := range to.park(messages[:5]...) {
 		require.Equal(t, intake.Duplicate, receipt.Status, "a late copy of an imported message")

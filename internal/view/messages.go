@@ -103,9 +103,17 @@ type Message struct {
 	IdempotencyKey string            `json:"idempotency_key"`
 	Policy         string            `json:"policy" doc:"The name of its retry policy."`
 	MaxRetries     int               `json:"max_retries"`
+	Workflows []Workflow `json:"workflows,omitempty" doc:"Each workflow that it has had, the latest last."`
 	History        []Attempt         `json:"history" doc:"Every attempt, oldest first."`
 	Revisions      []Revision        `json:"revisions" doc:"What it was before each edit. Revision 1 is the original."`
 	Audit          []AuditEntry      `json:"audit" content:"true" doc:"Every change to it, oldest first."`
+}
+
+// Workflow is a Temporal workflow that has held a message.
+type Workflow struct {
+	ID     string `json:"id"`
+	Shared bool   `json:"shared,omitempty" doc:"It held other messages too, so what Temporal shows of it may be about those."`
+	URL    string `json:"url,omitempty"`
 }
 
 // Attempt is one delivery and its outcome.

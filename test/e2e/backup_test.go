@@ -148,7 +148,7 @@ func requireEveryOrderFinishes(t *testing.T, d *e2e.Deployment, db database) {
 	succeeds(api.RetryNow(ctx, wire.BulkRequest{All: true}))(t)
 	succeeds(api.ControlJob(ctx, value[int64](db, "select id from reprise.jobs where state = 'preview'"), "start", ""))(t)
 	// The route of the hand-back is not in this configuration, so its job can only wait.
-	db.await(0, "jobs where busy and (routes <> '{legacy}' or detail not like 'route legacy has been removed%')")
+	db.await(0, "jobs where busy and routes <> '{legacy}'")
 	db.await(0, "backlog")
 	succeeds(api.Restore(ctx, wire.BulkRequest{All: true}))(t)
 	d.MustRun("dlq", "redrive", "--all", "--yes", "--wait")
@@ -170,7 +170,9 @@ func TestBackupWithRowsInEveryStateRestoresAndFinishes(t *testing.T) {
 	fillEveryState(t, d, f)
 	backup := backUp(t, d)
 
-	requireEveryOrderFinishes(t, d, restore(t, d, backup))
+	db := restore(t, d, backup)
+	requireEveryOrderFinishes(t, d, db)
+	db.await(1, "jobs where detail like 'route legacy has been removed%'")
 	if *saveDump != "" {
 		dump := clientSpecific.ReplaceAll(succeeds(os.ReadFile(backup))(t), nil)
 		require.NoError(t, os.WriteFile(filepath.Join("testdata", "dumps", *saveDump+".sql"), dump, 0o644))

@@ -25,11 +25,14 @@ type browser struct {
 }
 
 // newBrowser fails the test at its end if a page threw an exception or broke the content security policy.
-func newBrowser(t *testing.T) *browser {
+func newBrowser(t *testing.T) *browser { return newBrowserIn(t, "en-US") }
+
+func newBrowserIn(t *testing.T, language string) *browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	require.NoError(t, err, "the console's tests need Chromium on PATH: run `make setup`")
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1360, 900),
+		chromedp.Flag("accept-lang", language),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.StartTimeout(e2e.Patience))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
@@ -98,6 +101,12 @@ func (b *browser) see(texts ...string) {
 	for _, text := range texts {
 		b.until(fmt.Sprintf("document.body.innerText.includes(%q)", text))
 	}
+}
+
+// seeNo is for a page that has loaded.
+func (b *browser) seeNo(text string) {
+	b.t.Helper()
+	require.NotContains(b.t, evaluate[string](b, "document.body.innerText"), text)
 }
 
 // reachable is the open dialog, or else the page.

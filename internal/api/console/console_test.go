@@ -34,11 +34,16 @@ routes:
 
 // serve runs the real service, delivering to the example function.
 func serve(t *testing.T, moreConfig string) (d *e2e.Deployment, functionURL string) {
+	functionURL = functionServer(t)
+	d = e2e.New(t, stacktest.Shared(t), fmt.Sprintf(routes, functionURL)+moreConfig)
+	d.Start("serve")
+	return d, functionURL
+}
+
+func functionServer(t *testing.T) (url string) {
 	function := httptest.NewServer(new(orders.Function).Handler())
 	t.Cleanup(function.Close)
-	d = e2e.New(t, stacktest.Shared(t), fmt.Sprintf(routes, function.URL)+moreConfig)
-	d.Start("serve")
-	return d, function.URL
+	return function.URL
 }
 
 func submit(t *testing.T, d *e2e.Deployment, route string, messages ...wire.IntakeMessage) []wire.Receipt {
@@ -70,7 +75,7 @@ func TestAnIncidentIsRunFromTheBrowserAlone(t *testing.T) {
 	b.fill("actor", "值班 oncall")
 	b.confirm("Save")
 	submit(t, d, "orders", failedOrders(150)...)
-	b.see("DLQ surge", "See why they failed")
+	b.see("DLQ surge", "See why they failed", "Largest causes")
 
 	b.press("gc")
 	b.see("order <id>: the payment gateway timed out", "150")
@@ -91,11 +96,15 @@ func TestAnIncidentIsRunFromTheBrowserAlone(t *testing.T) {
 	b.click("Resume")
 	b.fill("reason", "the gateway is back")
 	b.confirm("Resume the job")
-	b.see("Canary passed", "145 resolved")
+	b.see("Canary passed", "5 succeeded, 0 failed", "145 resolved")
 	b.click("Redrive the failed ones")
 	b.confirm("Preview")
+	b.see("Failed in job: ")
 	b.click("Start: redrive 5 messages")
-	b.see("Finished", "5 resolved")
+	b.see("Finished", "5 resolved", "These messages failed in job")
+	b.open(jobURL)
+	b.see("redrives the failed ones")
+	b.seeNo("Redrive the failed ones")
 
 	b.click("Audit trail")
 	b.see("值班 oncall", "it may have passed", "the gateway is back", "the canary failed")
@@ -167,7 +176,8 @@ func TestAnEditKeepsTheOriginalAndNeverOverwritesAnother(t *testing.T) {
 	b.click("Edit")
 	b.fill("body", `{"currency":"EUR"}`)
 	b.confirm("Save")
-	b.see("Succeeded", "Temporal UI")
+	b.see("Succeeded", "Temporal UI", "The original, and what changed")
+	require.Equal(t, "\r\n\"EURO", evaluate[string](b, `document.querySelector(".body del").textContent`))
 
 	m, err := d.Client().Message(d.Context(), strconv.FormatInt(id, 10), "")
 	require.NoError(t, err)
@@ -193,7 +203,7 @@ func TestListsAreSearchedPagedAndChanged(t *testing.T) {
 	b.rows(50)
 	b.press("jxjx")
 	b.click("Retry selected now")
-	b.confirm("Retry")
+	b.confirm("Retry now")
 	b.see("58 waiting messages")
 
 	b.click("Park all")

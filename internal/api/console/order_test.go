@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/reprise-mq/reprise/test/e2e"
 	"github.com/reprise-mq/reprise/test/kit/stacktest"
 )
@@ -23,7 +25,7 @@ func TestBlockedMessagesAreShownAndADiscardSaysWhatItReleases(t *testing.T) {
 	b.see("Order keys blocked longest", "<b>order-7</b>", "2 messages blocked behind")
 	b.open(fmt.Sprint(d.URL, "/messages/", receipts[2].ID))
 	b.see("It waits for")
-	b.click(fmt.Sprint("message ", receipts[0].ID))
+	b.click(fmt.Sprint("Message ", receipts[0].ID))
 	b.see("It blocks 2 later messages")
 	b.click("Discard")
 	b.see("This releases 2 blocked messages")
@@ -33,13 +35,18 @@ func TestBlockedMessagesAreShownAndADiscardSaysWhatItReleases(t *testing.T) {
 	b.see(fmt.Sprint("Behind ", receipts[1].ID))
 }
 
-func TestTheOverviewSaysThatNoWorkerRuns(t *testing.T) {
+func TestEachPageSaysThatNoWorkerRuns(t *testing.T) {
 	t.Parallel()
-	d := e2e.New(t, stacktest.Shared(t), fmt.Sprintf(routes, "http://127.0.0.1:9"))
+	d := e2e.New(t, stacktest.Shared(t), fmt.Sprintf(routes, functionServer(t)))
 	d.Start("bridge")
 	submit(t, d, "slow", failedOrders(1)...)
 	d.MustRun("retries", "now", "A0")
 	b := newBrowser(t)
 	b.open(d.URL)
 	b.see("slow needs attention", "no worker runs", "Stalled")
+	for _, page := range []string{"/retries", "/jobs", "/messages/A0"} {
+		b.open(d.URL + page)
+		b.see("no worker runs")
+	}
+	require.Contains(t, d.Run("retries", "now", "A0").Stderr, "no worker runs")
 }

@@ -1,4 +1,5 @@
 // Calls the HTTP API as the signed-in person.
+import { t } from "./language.js";
 
 /** A refusal by the service, or, with status 0, no answer at all. */
 export class Problem extends Error {
@@ -7,6 +8,9 @@ export class Problem extends Error {
     this.status = status;
   }
 }
+
+// The service names a field by its place in the request, as in "body.filter.since:".
+const fieldPath = /\b(?:body|query|path)\.(?:filter\.)?(\w+:)/g;
 
 /** Builds a path and query, leaving out empty values and repeating the name for an array. */
 export function url(path, query = {}) {
@@ -22,14 +26,14 @@ export async function request(path, query, options = {}) {
     "Reprise-Actor": encodeURIComponent(localStorage.getItem("actor") ?? "console"),
   };
   const response = await fetch(url(`/v1${path}`, query), { ...options, headers }).catch(() => {
-    const caution = options.method === "POST" ? " The change may have been made: see the audit trail before you repeat it." : "";
-    throw new Problem(0, `No answer from Reprise. Check that the service is running.${caution}`);
+    const caution = options.method === "POST" ? " " + t`The change may have been made: see the audit trail before you repeat it.` : "";
+    throw new Problem(0, t`No answer from Reprise. Check that the service is running.` + caution);
   });
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
   // A proxy in front of the service answers in its own format.
   const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? `The service answered with HTTP ${response.status}.`);
+  throw new Problem(response.status, problem.detail?.replace(fieldPath, "$1") ?? t`The service answered with HTTP ${response.status}.`);
 }
 
 export async function get(path, query, signal) {

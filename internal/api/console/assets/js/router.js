@@ -25,7 +25,7 @@ export function show(title, build) {
   leaving.abort();
   leaving = new AbortController();
   const main = document.getElementById("main");
-  const focused = main.contains(document.activeElement) && document.activeElement.name;
+  const focused = main.contains(document.activeElement) && document.activeElement.getAttribute("name");
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   document.title = `${title} · Reprise`;
   main.replaceChildren(...nodes(build(leaving.signal)));
@@ -34,7 +34,7 @@ export function show(title, build) {
 }
 
 addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='/']");
+  const link = /** @type {Element} */ (event.target).closest("a[href^='/']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   go(link.getAttribute("href"));

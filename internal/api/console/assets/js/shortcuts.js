@@ -1,9 +1,13 @@
 // Keyboard shortcuts. They rest while a field or a dialog has the keyboard.
 import { h } from "./dom.js";
+import { t } from "./language.js";
 import { go } from "./router.js";
 import { ask } from "./ui/dialog.js";
 import { refresh } from "./ui/live.js";
 import { facts } from "./ui/parts.js";
+
+/** @type {(within: ParentNode | null, selector: string) => HTMLElement | null} */
+const find = (within, selector) => within?.querySelector(selector);
 
 const currentRow = () => document.activeElement.closest("tbody tr");
 
@@ -14,20 +18,20 @@ function moveRow(step) {
 
 function search() {
   if (!document.querySelector("[type=search]")) go("/dead-letters");
-  document.querySelector("[type=search]")?.focus();
+  find(document, "[type=search]")?.focus();
 }
 
 const keys = {
-  "/": ["Search", search],
-  j: ["Next row; Enter opens it", () => moveRow(1)],
-  k: ["Previous row", () => moveRow(-1)],
-  x: ["Select the row", () => currentRow()?.querySelector("[type=checkbox]")?.click()],
-  r: ["Refresh", refresh],
+  "/": [t`Search`, search],
+  j: [t`Next row; Enter opens it`, () => moveRow(1)],
+  k: [t`Previous row`, () => moveRow(-1)],
+  x: [t`Select the row`, () => find(currentRow(), "[type=checkbox]")?.click()],
+  r: [t`Refresh`, refresh],
 };
 
 export function showShortcuts(sections) {
   ask({
-    title: "Keyboard shortcuts",
+    title: t`Keyboard shortcuts`,
     body: facts([
       ...Object.entries(keys).map(([key, [meaning]]) => [h("kbd", null, key), meaning]),
       ...sections.map(({ key, title }) => [[h("kbd", null, "g"), " ", h("kbd", null, key)], title]),
@@ -38,7 +42,8 @@ export function showShortcuts(sections) {
 export function listenForShortcuts(sections) {
   let previous = "";
   addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog, select, textarea, input:not([type=checkbox])")) return;
+    const isTyping = /** @type {Element} */ (event.target).closest("dialog, select, textarea, input:not([type=checkbox])");
+    if (event.ctrlKey || event.metaKey || event.altKey || isTyping) return;
     const section = previous === "g" && sections.find(({ key }) => key === event.key);
     previous = event.key;
     if (section) go(section.path);

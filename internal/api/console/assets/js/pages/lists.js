@@ -5,19 +5,21 @@ import { askExport, askImport } from "../actions/transfer.js";
 import { get, url } from "../api.js";
 import { h } from "../dom.js";
 import { currentFilter, narrows } from "../filter.js";
-import { label, number, plural } from "../format.js";
+import { label, local, number, plural, relative } from "../format.js";
+import { t } from "../language.js";
 import { parameter } from "../router.js";
-import { mayOperate } from "../session.js";
+import { Selection } from "../selection.js";
+import { mayOperate, mayRead } from "../session.js";
 import { filterForm } from "../ui/filters.js";
-import { live } from "../ui/live.js";
+import { live, refresh } from "../ui/live.js";
 import { ago, aside, badge, button, card, clip, empty, heading, linkButton, messageLink } from "../ui/parts.js";
 import { pager, table } from "../ui/table.js";
-import { noDeadLetters, showsParked } from "./causes.js";
+import { noDeadLetters, showsParked, waysOut } from "./causes.js";
 
 const summaryColumns = [
-  ["Message", (m) => [messageLink(m.id, m.message_id), aside([m.route, m.tag, ...(m.keys ?? [])].filter(Boolean).join(" · "))]],
-  ["Last error", (m) => clip(m.error), ".fill"],
-  ["Attempts", (m) => m.attempts, ".number"],
+  [t`Message`, (m) => [messageLink(m.id, m.message_id), aside([m.route, m.tag, ...(m.keys ?? [])].filter(Boolean).join(" · "))]],
+  [t`Last error`, (m) => clip(m.error || m.cause), ".fill"],
+  [t`Attempts`, (m) => m.attempts, ".number"],
 ];
 
 /**
@@ -26,9 +28,12 @@ const summaryColumns = [
  */
 function messageList(signal, { path, noun, columns, nothing, actions, every }) {
   const filter = currentFilter();
-  const ticked = new Set();
+  const selection = new Selection(url(path, filter));
+  // A search of the bodies may read all of them.
+  const seconds = filter.body ? 0 : every;
   let count = null;
   let countTurn = 0;
+  let loadedAt;
   let redrawList = () => {};
 
   // A count can take far longer than a page, so the page does not wait for it.
@@ -40,31 +45,39 @@ function messageList(signal, { path, noun, columns, nothing, actions, every }) {
     redrawList();
   }
 
+  function select(rows, ticked) {
+    selection.set(rows, ticked);
+    redrawList();
+  }
+
   function draw({ items, next }, redraw) {
     redrawList = redraw;
-    if (items.length === 0) return card(null, nothing(filter), pager(next));
-    const chosen = items.filter(({ id }) => ticked.has(id));
+    const freshness = h("div.row.small.muted", null, seconds ? t`Updated live` : [t`As of ${local(loadedAt)}`, button(t`Refresh`, refresh, ".small")]);
+    if (items.length === 0) return [card(null, nothing(filter), pager(next)), freshness];
+    const chosen = selection.rows;
     const tick = (rows, name) => h("input", {
-      type: "checkbox", "aria-label": name, checked: rows.every(({ id }) => ticked.has(id)),
-      onchange({ target }) {
-        for (const { id } of rows) ticked[target.checked ? "add" : "delete"](id);
-        redraw();
-      },
+      type: "checkbox", "aria-label": name, checked: rows.every((row) => selection.has(row)), onchange: ({ target }) => select(rows, target.checked),
     });
-    const title = chosen.length ? `${number(chosen.length)} selected` : count ? plural(count, noun) : count === null ? "Counting…" : "Matches";
+    const title = chosen.length ? t`${number(chosen.length)} selected` : count ? plural(count, noun) : count === null ? t`Counting…` : t`Matches`;
     const scope = chosen.length ? { id: chosen.map(({ id }) => String(id)), ...(filter.state && { state: filter.state }) } : filter;
-    const options = { classes: ".small", suffix: chosen.length ? " selected" : " all", changed: () => ticked.clear() };
-    return card([title, actions(scope, options, chosen)],
-      table([[tick(items, "Select this page"), (m) => tick([m], `Select message ${m.id}`)], ...summaryColumns, ...columns], items),
-      pager(next));
+    const options = { classes: ".small", wording: chosen.length ? "selected" : "all", changed: () => selection.clear() };
+    const tools = [
+      button(t`Select this page`, () => select(items, true), ".small.narrow-only"),
+      chosen.length > 0 && button(t`Clear the selection`, () => select(chosen, false), ".small"),
+      actions(scope, options, chosen),
+    ];
+    const tickColumn = [tick(items, t`Select this page`), (m) => tick([m], t`Select message ${m.id}`)];
+    return [card([title, tools], table([tickColumn, ...summaryColumns, ...columns], items, ({ id }) => id), pager(next)), freshness];
   }
 
   return live(signal, {
-    load() {
+    async load() {
       recount();
-      return get(path, { ...filter, cursor: parameter("cursor") }, signal);
+      const page = await get(path, { ...filter, cursor: parameter("cursor") }, signal);
+      loadedAt = Date.now();
+      return page;
     },
-    every: () => (narrows(filter) || ticked.size ? 0 : every),
+    every: () => seconds,
     draw,
   });
 }
@@ -72,46 +85,46 @@ function messageList(signal, { path, noun, columns, nothing, actions, every }) {
 function deadLetterActions(filter, options, chosen) {
   const has = (state) => (chosen.length ? chosen.some((m) => m.state === state) : (parameter("state") || "parked") === state);
   return [
-    button(`Export${options.suffix}`, () => askExport(filter), ".small"),
+    mayRead() && button(chosen.length ? t`Export selected` : t`Export all`, () => askExport(filter), ".small"),
     mayOperate() && has("discarded") && changeButton(restore, filter, options),
     mayOperate() && has("handed_back") && !has("discarded") && changeButton(restoreHandedBack, filter, options),
     mayOperate() && has("handed_back") && !has("parked") && changeButton(discardHandedBack, filter, options),
     mayOperate() && has("parked") && [
       changeButton(discard, filter, options),
-      button(`Redrive${options.suffix}`, () => askRedrive({ ...filter, state: ["parked"] }), ".small.primary"),
+      button(chosen.length ? t`Redrive selected` : t`Redrive all`, () => askRedrive({ ...filter, state: ["parked"] }, options.changed), ".small.primary"),
     ],
   ];
 }
 
 export const deadLettersPage = (signal) => [
-  heading("Dead letters", "Kept byte for byte until they are resolved or discarded.",
-    linkButton(url("/causes", currentFilter()), "Group by cause"), mayOperate() && button("Import", askImport)),
+  heading(t`Dead letters`, t`Kept byte for byte until they are resolved or discarded.`,
+    linkButton(url("/causes", currentFilter()), t`Group by cause`), mayOperate() && button(t`Import`, askImport)),
   filterForm(signal, true),
   messageList(signal, {
-    path: "/dead-letters", noun: "dead letter", nothing: noDeadLetters, actions: deadLetterActions, every: 0,
+    path: "/dead-letters", noun: t`dead letter`, nothing: noDeadLetters, actions: deadLetterActions, every: 0,
     columns: [
-      !showsParked() && ["State", (m) => badge(m.unconfirmed ? "unconfirmed" : m.state)],
-      ["Parked", (m) => [ago(m.parked_at), aside(label(m.reason) + (m.blocks ? `, blocks ${number(m.blocks)}` : ""))]],
+      !showsParked() && [t`State`, (m) => badge(m.unconfirmed ? "unconfirmed" : m.state)],
+      [t`Parked at`, (m) => [ago(m.parked_at), aside(m.blocks ? t`${label(m.reason)}, blocks ${number(m.blocks)}` : label(m.reason ?? ""))]],
     ],
   }),
 ];
 
-export const nextAttempt = (m) => (m.running ? "Running" : Date.parse(m.due_at) < Date.now() ? ["Due ", ago(m.due_at)] : ago(m.due_at));
+export const nextAttempt = (m) => (m.running ? t`Running` : Date.parse(m.due_at) < Date.now() ? t`Due ${relative(m.due_at)}` : ago(m.due_at));
 
 export const retriesPage = (signal) => [
-  heading("Retries", "Messages that wait for their next attempt, or for an earlier message with their order key."),
+  heading(t`Retries`, t`Messages that wait for their next attempt, or for an earlier message with their order key.`),
   filterForm(signal, false),
   messageList(signal, {
-    path: "/retries", noun: "waiting message", every: 5,
-    columns: [["Next attempt", (m) => (m.behind
-      ? [badge("blocked"), messageLink(m.behind, `Behind ${m.behind}`)]
-      : [nextAttempt(m), aside(m.retry ? `Retry ${m.retry}` : "Delivery or redrive")])]],
+    path: "/retries", noun: t`waiting message`, every: 5,
+    columns: [[t`Next attempt`, (m) => (m.behind
+      ? [badge("blocked"), messageLink(m.behind, t`Behind ${m.behind}`)]
+      : [nextAttempt(m), aside(m.retry ? t`Retry number ${m.retry}` : t`Delivery or redrive`)])]],
     nothing: (filter) => (narrows(filter)
-      ? empty("search", "Nothing matches", "No waiting message passes these filters.", linkButton("/retries", "Clear the filters"))
-      : empty("check", "Nothing is waiting", "A message that fails shows here until it succeeds or is parked.")),
+      ? empty("search", t`Nothing matches`, t`No waiting message passes these filters.`, waysOut(filter))
+      : empty("check", t`Nothing is waiting`, t`A message that fails shows here until it succeeds or is parked.`)),
     actions: (filter, options) => mayOperate() && [
       changeButton(park, filter, options),
-      changeButton(retryNow, filter, { ...options, suffix: `${options.suffix} now` }),
+      changeButton(retryNow, filter, options),
     ],
   }),
 ];

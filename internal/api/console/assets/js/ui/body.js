@@ -1,5 +1,7 @@
 // Shows a message's body as JSON, text or hex.
 import { h } from "../dom.js";
+import { t } from "../language.js";
+import { isJSON } from "../text.js";
 
 const hexBytes = 16 * 1024;
 // Indentation grows with the square of the depth, so deeper JSON is shown as it came.
@@ -9,11 +11,7 @@ const jsonToken = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],
 
 /** Indents JSON token by token, so that numbers, escapes, key order and repeated keys stay as they were sent. Null if it cannot. */
 function prettyJSON(text) {
-  try {
-    JSON.parse(text);
-  } catch {
-    return null;
-  }
+  if (!isJSON(text)) return null;
   const tokens = text.match(jsonToken);
   const parts = [];
   let depth = 0;
@@ -46,14 +44,14 @@ function hexDump(bytes) {
   return lines.join("\n");
 }
 
-/** The ways to show a message's body, best first: each has a name, its content, and how many bytes that covers. */
+/** The ways to show a message's body, best first: each has a kind, a name, its content, and how many bytes that covers. */
 export function bodyViews({ body = "", body_base64: base64, body_cut: cut }) {
   const bytes = base64 ? Uint8Array.from(atob(base64), (character) => character.charCodeAt(0)) : new TextEncoder().encode(body);
   const pretty = !cut && prettyJSON(body);
   const start = bytes.subarray(0, hexBytes);
   return [
-    pretty && { name: "JSON", content: pretty, covers: bytes.length },
-    !base64 && { name: "Text", content: body, covers: bytes.length },
-    { name: "Hex", content: hexDump(start), covers: start.length },
+    pretty && { kind: "json", name: "JSON", content: pretty, covers: bytes.length },
+    !base64 && { kind: "text", name: t`Text`, content: body, covers: bytes.length },
+    { kind: "hex", name: t`Hex`, content: hexDump(start), covers: start.length },
   ].filter(Boolean);
 }

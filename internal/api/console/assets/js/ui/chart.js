@@ -1,14 +1,15 @@
 // The backlog and the DLQ's size over time.
 import { h, patch, svg } from "../dom.js";
 import { local, number } from "../format.js";
+import { isChinese, t } from "../language.js";
 
 const series = [
-  { key: "backlog", name: "Waiting", tone: "info" },
-  { key: "parked", name: "Parked", tone: "bad" },
+  { key: "backlog", name: t`Waiting`, tone: "info" },
+  { key: "parked", name: t`Parked`, tone: "bad" },
 ];
 const quarters = [0, 1, 2, 3, 4];
 const minute = 60_000;
-const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 });
+const compact = new Intl.NumberFormat(isChinese ? "zh-CN" : "en-US", { notation: "compact", maximumFractionDigits: 1 });
 
 export const legend = () => series.map(({ name, tone }) => h(`span.key.${tone}`, null, name));
 
@@ -38,7 +39,7 @@ export function chart(samples) {
   }
 
   const layers = (pointed) => [
-    svg("svg", { role: "img", "aria-label": "Waiting and parked messages over time" },
+    svg("svg", { role: "img", "aria-label": t`Waiting and parked messages over time` },
       quarters.map((i) => [
         svg("line", { x1: 0, x2: "100%", y1: `${y(i * step)}%`, y2: `${y(i * step)}%` }),
         svg("text", { x: -10, y: `${y(i * step)}%`, dy: 4, "text-anchor": "end" }, compact.format(i * step)),

@@ -8,6 +8,7 @@ const paths = {
   check: `${ring}M8 12l3 3l5-6`,
   clock: `${ring}M12 7v5l3 2`,
   close: "M5 5l14 14M19 5L5 19",
+  globe: `${ring}M3 12h18M12 3c-5 5-5 13 0 18c5-5 5-13 0-18`,
   inbox: "M3 13l3-8h12l3 8v6H3zM3 13h5l1 3h6l1-3h5",
   info: `${ring}M12 11v5M12 8v.1`,
   keyboard: "M3 6h18v12H3zM7 10h.1M12 10h.1M17 10h.1M8 14h8",

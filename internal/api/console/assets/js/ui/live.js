@@ -1,6 +1,7 @@
 // Regions of a page that load their own data and keep it fresh.
 import { h, patch } from "../dom.js";
 import { sentence } from "../format.js";
+import { t } from "../language.js";
 import { button, card, empty, notice } from "./parts.js";
 
 // A slow query is repeated less often, so that open tabs do not add to an incident's load.
@@ -12,10 +13,11 @@ export const refresh = () => dispatchEvent(new Event("refresh"));
 /**
  * Returns an element that shows draw(await load(), redraw) until signal aborts.
  * every(data) gives the seconds until the next load, or 0 for none.
+ * A quiet region shows nothing until it has data: the page has another that reports failures.
  */
-export function live(signal, { load, draw, every = () => 0 }) {
+export function live(signal, { load, draw, every = (_data) => 0, quiet = false }) {
   const trouble = h("div.stack");
-  const content = h("div.stack", null, h("div.skeleton", { role: "progressbar", "aria-label": "Loading" }));
+  const content = h("div.stack", null, !quiet && h("div.skeleton", { role: "progressbar", "aria-label": t`Loading` }));
   const redraw = () => patch(content, draw(data, redraw));
   let data, timer, latest = 0;
 
@@ -25,11 +27,11 @@ export function live(signal, { load, draw, every = () => 0 }) {
     const started = performance.now();
     const [result] = await Promise.allSettled([load()]);
     if (signal.aborted || turn !== latest) return;
-    const error = result.reason;
-    if (!error) data = result.value;
-    patch(trouble, error && data && notice("warn", "This may be out of date", sentence(error.message)));
+    const error = result.status === "rejected" && result.reason;
+    if (result.status === "fulfilled") data = result.value;
+    patch(trouble, !quiet && error && data && notice("warn", t`This may be out of date`, sentence(error.message)));
     if (data) redraw();
-    else patch(content, card(null, empty("warning", error.status === 404 ? "Not found" : "This could not be loaded", sentence(error.message), button("Try again", refresh))));
+    else if (!quiet) patch(content, card(null, empty("warning", error.status === 404 ? t`Not found` : t`This could not be loaded`, sentence(error.message), button(t`Try again`, refresh))));
     const mayPass = error && (error.status === 0 || error.status >= 500);
     const seconds = mayPass ? 3 : data && every(data);
     if (seconds) timer = setTimeout(whenVisible, Math.max(1000 * seconds, restPerWork * (performance.now() - started)));

@@ -1,25 +1,39 @@
 // The small pieces that pages are made of. A tone is good, warn, bad, info or quiet.
 import { h, svg } from "../dom.js";
 import { label, local, relative } from "../format.js";
+import { t } from "../language.js";
 import { here, parameter } from "../router.js";
 import { icon } from "./icons.js";
 
 const tones = {
-  good: ["resolved", "done", "succeeded", "finished"],
+  good: ["resolved", "done", "succeeded", "finished", "delivered"],
   warn: ["waiting", "blocked", "paused", "held", "unknown", "skipped"],
   bad: ["parked", "failed", "stopped"],
-  info: ["redriving", "handed_back", "confirming", "running", "canary"],
+  info: ["redriving", "handed_back", "confirming", "running", "canary", "delivering"],
 };
 
 export const toneOf = (state) => Object.keys(tones).find((tone) => tones[tone].includes(state)) ?? "quiet";
-export const badge = (state, tone = toneOf(state)) => h(`span.badge.${tone}`, null, label(state));
+export const badge = (state, tone = toneOf(state), text = label(state)) => h(`span.badge.${tone}`, null, text);
 
-export const button = (text, onclick, classes = "") => h(`button.button${classes}`, { type: "button", onclick }, text);
+let acting = false;
+
+/** Runs one action at a time, and none for the second half of a double click, which may land on another button. */
+const once = (action) => async (event) => {
+  if (acting || event.detail > 1) return;
+  acting = true;
+  try {
+    await action();
+  } finally {
+    acting = false;
+  }
+};
+
+export const button = (text, action, classes = "") => h(`button.button${classes}`, { type: "button", onclick: once(action) }, text);
 export const linkButton = (href, text, classes = "") => h(`a.button${classes}`, { href }, text);
 export const link = (href, text) => h("a", { href }, text);
 export const messageLink = (id, text) => h("a.mono.clip", { href: `/messages/${id}` }, text);
 export const workflowButton = (href) => /^https?:/.test(href) &&
-  h("a.button", { href, target: "_blank", rel: "noreferrer" }, "Temporal UI", icon("outside"));
+  h("a.button", { href, target: "_blank", rel: "noreferrer" }, t`Temporal UI`, icon("outside"));
 
 export const none = () => h("span.muted", null, "–");
 export const ago = (time) => (time ? h("time", { datetime: time, title: local(time) }, relative(time)) : none());
@@ -37,7 +51,7 @@ export function card(head, ...content) {
   return h("section.card", null, title && h("header", null, h("h2", null, title), h("div.row", null, tools)), content);
 }
 
-export const empty = (symbol, title, text, action) => h("div.empty", null, icon(symbol), h("strong", null, title), h("p", null, text), action);
+export const empty = (symbol, title, text, action = null) => h("div.empty", null, icon(symbol), h("strong", null, title), h("p", null, text), action);
 
 export const notice = (tone, title, ...text) => h(`div.notice.${tone}`, { role: tone === "bad" && "alert" },
   icon({ good: "check", warn: "warning", bad: "warning" }[tone] ?? "info"), h("div", null, title && h("strong", null, title), text));
