@@ -3,6 +3,7 @@ package peer
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
@@ -10,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
+
+const shortestSuspension = 10 * time.Millisecond
 
 // ConsumerFinished is a query for how many messages the consumer has marked as done.
 const ConsumerFinished = `select count(*) from consumed`
@@ -49,7 +52,7 @@ func pushConsumer(ctx context.Context, job Job) (func() error, error) {
 		consumer.WithConsumeMessageBatchMaxSize(job.Tuning.Batch),
 		consumer.WithConsumeConcurrentlyMaxSpan(readAhead),
 		consumer.WithConsumerOrder(job.Kind == ConsumerOrderly),
-		consumer.WithSuspendCurrentQueueTimeMillis(Step),
+		consumer.WithSuspendCurrentQueueTimeMillis(shortestSuspension),
 	)
 	if err != nil {
 		return nil, err
@@ -61,6 +64,8 @@ func pushConsumer(ctx context.Context, job Job) (func() error, error) {
 				continue
 			}
 			if job.Kind == ConsumerOrderly {
+				// The client ends a suspension early whenever a pull returns, so the wait is made here.
+				time.Sleep(Step)
 				return consumer.SuspendCurrentQueueAMoment, nil
 			}
 			if options, ok := primitive.GetConcurrentlyCtx(ctx); ok && job.Kind == ConsumerGivingUp {
