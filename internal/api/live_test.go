@@ -124,6 +124,7 @@ func TestAPausedRouteAcceptsButDoesNotAttempt(t *testing.T) {
 
 	require.False(t, as[view.Route](l.post("/v1/routes/orders/resume", "")).Paused)
 	require.Equal(t, 2, l.awaitState("A", view.StateDone).Attempts)
-	require.Equal(t, []string{"anonymous resume ", "anonymous retry_now ", "anonymous pause deploy"}, trail(as[view.Audit](l.get("/v1/audit")).Items))
+	require.Equal(t, []string{"anonymous resume ", "anonymous retry_now ", "anonymous read ", "anonymous pause deploy"},
+		trail(as[view.Audit](l.get("/v1/audit")).Items))
 	l.post("/v1/routes/order/pause", "").refused(http.StatusNotFound, "no route")
 }

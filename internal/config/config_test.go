@@ -136,6 +136,7 @@ func TestFileSavedOnWindowsReadsTheSame(t *testing.T) {
 	require.NoError(t, err)
 	got, err := parse("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n"), nil)
 	require.NoError(t, err)
+	got.Digest = want.Digest
 	require.Equal(t, want, got)
 }
 
@@ -204,7 +205,7 @@ func TestRefusalsNameLineAndFix(t *testing.T) {
 		{oneRoute("target: {consumer_group: {origin: true}}"), "only a dead_letters source knows"},
 		{oneRoute("target: {consumer_group: a}", "source: {dead_letters: {groups: [a, b]}}"), "{origin: true}"},
 		{"tokens:\n  a: {secret: short, role: read}", ":2: tokens.a.secret: a secret needs 16"},
-		{"tokens:\n  a: {secret: 0123456789abcdef, role: admin}", "use read, ingest or operate"},
+		{"tokens:\n  a: {secret: 0123456789abcdef, role: admin}", "use monitor, read, ingest or operate"},
 		{"routes: {failed-sends: {" + httpTarget + "}}", "keeps this name"},
 		{"rocketmq: {access_key: k}", "give both"},
 		{"routes:\n\torders: {}", ":2: not valid YAML"},

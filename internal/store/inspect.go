@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,12 +24,13 @@ func (s *Store) Named(ctx context.Context, ref, route string) ([]int64, error) {
 // Inspect returns what is known of a message at one moment, and its body, or ErrNotFound.
 func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, error) {
 	var (
-		shown  = view.Message{Revisions: []view.Revision{}, Audit: []view.AuditEntry{}}
-		record Record
-		policy reprise.Policy
-		rows   []listed
-		edited int
-		batch  pgx.Batch
+		shown     = view.Message{Revisions: []view.Revision{}, Audit: []view.AuditEntry{}}
+		record    Record
+		policy    reprise.Policy
+		rows      []listed
+		edited    int
+		workflows []string
+		batch     pgx.Batch
 	)
 	batch.Queue(`select `+recordColumns+`, coalesce(p.name, ''), p.spec, `+edits+`
 		from reprise.ledger l`+messageOf("l.id")+`
@@ -40,15 +42,8 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 	})
 	batch.Queue(`select `+selection{}.listedColumns()+` from reprise.ledger l`+messageOf("l.id")+`where l.id = $1`, id).
 		Query(into(&rows, scanListed))
-	batch.Queue(`
-		select had.workflow_id, bool_or(shared), '' from reprise.ledger own, lateral (
-			(select a.workflow_id, cardinality(messages) > 1 as shared, number from reprise.ledger l, lateral (
-				select * from reprise.attempts a where `+attemptsOfEntry+`) a where l.id = own.id)
-			union all
-			select `+shownWorkflow+`, exists (select from reprise.ledger where cohort = l.cohort and id <> l.id), l.attempts + 1
-			from reprise.ledger l where l.id = own.id) had (workflow_id, shared, number)
-		where own.id = $1 and had.workflow_id <> '' group by 1 order by max(number)`, id).
-		Query(into(&shown.Workflows, pgx.RowToStructByPos[view.Workflow]))
+	batch.Queue(`select a.workflow_id from reprise.ledger l, lateral (select * from reprise.attempts a where `+attemptsOfEntry+`) a
+		where l.id = $1 order by a.number`, id).Query(into(&workflows, pgx.RowTo[string]))
 	histories := queueHistories(&batch, []int64{id})
 	batch.Queue(`select number, replaced_at, actor, reason, octet_length(body), properties from reprise.revisions
 		where message = $1 order by number`, id).Query(into(&shown.Revisions, pgx.RowToStructByPos[view.Revision]))
@@ -64,6 +59,7 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 
 	m := &record.Message
 	shown.Summary, shown.Parking, shown.Waiting = rows[0].Summary, rows[0].Parking, rows[0].Waiting
+	shown.Workflows = distinctWorkflows(append(workflows, shown.WorkflowID))
 	shown.History = append([]view.Attempt{}, histories[id]...)
 	if n := len(shown.History); n > 0 && lifecycle.State(shown.State).InBacklog() {
 		shown.Error = shown.History[n-1].Error
@@ -77,6 +73,11 @@ func (s *Store) Inspect(ctx context.Context, id int64) (view.Message, []byte, er
 	shown.IdempotencyKey = idempotencyKey(record.Key, edited)
 	shown.MaxRetries = policy.MaxRetries()
 	return shown, m.Body, nil
+}
+
+func distinctWorkflows(ids []string) []view.Workflow {
+	ids = slices.Compact(only(ids, func(id string) bool { return id != "" }))
+	return column(ids, func(id string) view.Workflow { return view.Workflow{ID: id, Shared: Owner{WorkflowID: id}.IsShared()} })
 }
 
 // Body returns a message's body as it was at a revision or, for revision 0, as it is.

@@ -37,6 +37,11 @@ func (d dlq) park(messages ...reprise.Message) []intake.Receipt {
 	return receipts
 }
 
+var (
+	oneDiscarded = []string{"Added in the state discarded, as the file has them, and so not among the parked ones: 1."}
+	oneEdited    = []string{"Edited in the file and already present, so the stored version stays: 1."}
+)
+
 func TestExportRoundTripsByteForByte(t *testing.T) {
 	t.Parallel()
 	from, to := newDLQ(t, ""), newDLQ(t, "")
@@ -61,15 +66,13 @@ func TestExportRoundTripsByteForByte(t *testing.T) {
 	require.NoError(t, err)
 
 	file := from.export(wire.FormatJSONL)
-	elsewhere := []string{"Added in the state discarded, as the file has them, and so not among the parked ones: 1."}
-	require.Equal(t, wire.ImportResult{Added: 10, BadRows: []wire.BadRow{}, Notes: elsewhere}, to.load(file, wire.ImportOptions{}))
+	require.Equal(t, wire.ImportResult{Added: 10, BadRows: []wire.BadRow{}, Notes: oneDiscarded}, to.load(file, wire.ImportOptions{}))
 	require.Equal(t, from.letters(), to.letters())
 	require.True(t, bytes.Equal(file, to.export(wire.FormatJSONL)))
 	require.Equal(t, messages[1].Properties, to.letters()[1].Message.Properties)
 
 	for _, d := range []dlq{from, to} {
-		edited := []string{"Edited in the file and already present, so the stored version stays: 1."}
-		require.Equal(t, wire.ImportResult{Present: 10, BadRows: []wire.BadRow{}, Notes: edited}, d.load(file, wire.ImportOptions{}))
+		require.Equal(t, wire.ImportResult{Present: 10, BadRows: []wire.BadRow{}, Notes: oneEdited}, d.load(file, wire.ImportOptions{}))
 	}
 	for _, receipt := range to.park(messages[:5]...) {
 		require.Equal(t, intake.Duplicate, receipt.Status, "a late copy of an imported message")
@@ -92,7 +95,7 @@ func TestAuditSaysWhatWasExportedInPlainText(t *testing.T) {
 func TestVersion1OpensHoweverItWasSaved(t *testing.T) {
 	t.Parallel()
 	d, file := newDLQ(t, ""), fixture(t, "v1.jsonl")
-	require.Equal(t, wire.ImportResult{Added: 7, BadRows: []wire.BadRow{}}, d.load(file, wire.ImportOptions{}))
+	require.Equal(t, wire.ImportResult{Added: 7, BadRows: []wire.BadRow{}, Notes: oneDiscarded}, d.load(file, wire.ImportOptions{}))
 	letters := d.letters()
 	require.Equal(t, "{\"note\":\"订单 <&>\"}\r\n", string(letters[0].Message.Body))
 	require.Contains(t, string(file), letters[0].Message.IdempotencyKey)
@@ -105,11 +108,11 @@ func TestVersion1OpensHoweverItWasSaved(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(file)
 	require.NoError(t, err)
 	for _, saved := range [][]byte{utf16, bytes.TrimSpace(file), append([]byte("\uFEFF"), bytes.ReplaceAll(file, []byte("\n"), []byte("\r\n\r\n"))...)} {
-		require.Equal(t, wire.ImportResult{Present: 7, BadRows: []wire.BadRow{}}, d.load(saved, wire.ImportOptions{}))
+		require.Equal(t, wire.ImportResult{Present: 7, BadRows: []wire.BadRow{}, Notes: oneEdited}, d.load(saved, wire.ImportOptions{}))
 	}
 	spaced := regexp.MustCompile(`(_at":"[0-9-]{10})T`).ReplaceAll(file, []byte("$1 "))
 	require.NotEqual(t, file, spaced)
-	require.Equal(t, wire.ImportResult{Present: 7, BadRows: []wire.BadRow{}}, d.load(spaced, wire.ImportOptions{}))
+	require.Equal(t, wire.ImportResult{Present: 7, BadRows: []wire.BadRow{}, Notes: oneEdited}, d.load(spaced, wire.ImportOptions{}))
 	lastTime := bytes.LastIndex(file, []byte(`"parked_at":"`)) + len(`"parked_at":"`)
 	badEnd := d.load(slices.Concat(file[:lastTime], []byte("x"), file[lastTime:]), wire.ImportOptions{})
 	require.Equal(t, 7, badEnd.BadRows[0].Row)

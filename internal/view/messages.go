@@ -112,7 +112,7 @@ type Message struct {
 // Workflow is a Temporal workflow that has held a message.
 type Workflow struct {
 	ID     string `json:"id"`
-	Shared bool   `json:"shared,omitempty" doc:"It held other messages too, so what Temporal shows of it may be about those."`
+	Shared bool   `json:"shared,omitempty" doc:"It is for several messages, so what Temporal shows of it may be about those."`
 	URL    string `json:"url,omitempty"`
 }
 

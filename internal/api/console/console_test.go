@@ -170,6 +170,7 @@ func TestAnEditKeepsTheOriginalAndNeverOverwritesAnother(t *testing.T) {
 	require.NoError(t, err)
 	b.click("Save")
 	b.see("someone else changed this message first")
+	b.click("Back")
 	b.confirm("Back")
 
 	b.see("Earlier versions")

@@ -45,7 +45,6 @@ func TestAnActionAppliesToWhatWasShown(t *testing.T) {
 	b.click("Clear the selection")
 	b.see("Discard all")
 
-	// The page's own refresh is held back, as it is for up to ten seconds.
 	b.open(fmt.Sprint(d.URL, "/messages/", receipts[0].ID))
 	b.click("Discard")
 	b.fill("reason", "an older version")

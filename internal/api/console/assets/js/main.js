@@ -63,7 +63,7 @@ function render(signInError = null) {
   if (!identity) return show(t`Sign in`, () => signInPage(() => render(), signInError));
   if (id && details.has(name)) {
     const { noun, page } = details.get(name);
-    return show(`${noun} ${id}`, (signal) => [liveObstacles(signal), page(signal, id)]);
+    return show(`${noun} ${id}`, (signal) => [page === jobPage && liveObstacles(signal), page(signal, id)]);
   }
   if (section) return show(section.title, (signal) => [withObstacles.includes(section.path) && liveObstacles(signal), section.page(signal)]);
   show(t`Not found`, () => card(null, empty("search", t`There is no such page`, t`Check the address.`, linkButton("/", t`Go to the overview`))));

@@ -9,6 +9,7 @@ import { parameter } from "../router.js";
 import { mayOperate, mayRead } from "../session.js";
 import { bodyViews } from "../ui/body.js";
 import { live } from "../ui/live.js";
+import { obstacles } from "../ui/obstacles.js";
 import { changesCard } from "../ui/original.js";
 import { at, badge, button, card, facts, heading, link, none, notice, workflowButton } from "../ui/parts.js";
 import { table } from "../ui/table.js";
@@ -114,6 +115,7 @@ async function originalText(m, signal) {
 export function messagePage(signal, id) {
   let view;
   let original;
+  let overview;
   return live(signal, {
     async load() {
       const m = await get(`/messages/${id}`, { route: parameter("route") }, signal).catch((error) => {
@@ -122,12 +124,13 @@ export function messagePage(signal, id) {
         throw error;
       });
       if (original === undefined && m.revisions.length > 0 && mayRead()) original = await originalText(m, signal);
+      overview = await get("/overview", {}, signal);
       return m;
     },
     every: (m) => (inFlight(m) || m.awaits || m.behind ? 1 : 10),
     draw: (m, redraw) => [
       heading([t`Message ${m.id}`, badge(m.state)], h("code", null, m.message_id), workflowButton(m.workflow_url), mayOperate() && actions(m)),
-      h("div.stack", null, verdict(m),
+      h("div.stack", null, obstacles(overview, m.route), verdict(m),
         m.blocks > 0 && notice("warn", t`It blocks ${plural(m.blocks, t`later message`)}`, t`They follow once it has succeeded or is discarded.`)),
       h("div.split", null,
         h("div.stack", null,

@@ -99,7 +99,7 @@ export function overviewPage(signal) {
       return [
         heading(route || t`Overview`, route ? t`${routes[0].max_retries} retries: ${routes[0].schedule}` : t`${plural(routes.length, t`route`)}, updated live`,
           route && linkButton(here({ route: null }), t`All routes`)),
-        h("div.stack", null, obstacles(overview)),
+        h("div.stack", null, obstacles(overview, route)),
         stats(routes, route),
         causes.items.length > 0 && card([t`Largest causes`, link(url("/causes", { route }), t`See all`)], causeTable(causes.items, {})),
         h("div.split.even", null,

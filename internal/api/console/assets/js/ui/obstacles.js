@@ -63,14 +63,18 @@ function configNotices({ config_refused: refused, configs_differ: differ, replic
 }
 
 /**
- * The notices for the route in the address, or for all.
  * @param {Overview} overview
+ * @param {string} route Empty for all of them.
  */
-export function obstacles(overview) {
-  const routes = overview.routes.filter(({ name }) => ["", name].includes(parameter("route")));
+export function obstacles(overview, route) {
+  const routes = overview.routes.filter(({ name }) => ["", name].includes(route));
   return [configNotices(overview), routes.map(holdNotices), troubleNotices(routes)];
 }
 
 /** @param {AbortSignal} signal */
-export const liveObstacles = (signal) =>
-  live(signal, { load: () => get("/overview", {}, signal), draw: obstacles, every: () => 3, quiet: true });
+export const liveObstacles = (signal) => live(signal, {
+  load: () => get("/overview", {}, signal),
+  draw: (/** @type {Overview} */ overview) => obstacles(overview, parameter("route")),
+  every: () => 3,
+  quiet: true,
+});
