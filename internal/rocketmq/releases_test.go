@@ -39,6 +39,7 @@ var onEveryRelease = []behaviour{
 	{"a reset to the start delivers again", resetToStart},
 	{"mqadmin shows the consumer and resets its offsets", mqadminWorks},
 	{"a group whose members read another topic too is not joined", groupOfTwoTopics},
+	{"old messages are found and read again", findAndReread},
 	{"the admin creates and lists", adminCreatesAndLists},
 }
 

@@ -96,6 +96,11 @@ func (m reportMatch) explains() bool {
 	return !m.isShown() && (m.Joined || strings.HasPrefix(m.LastError, NoReason(m.Group)))
 }
 
+// drainsGroup is true if the route of the ledger row l drains c.group_name. Whoever posts a message can give it any
+// group's name, and must not get that group's errors for it.
+const drainsGroup = `exists (select from reprise.routes, jsonb_array_elements_text(spec->'reads'->'dead_letters_of') pattern
+	where name = l.route and c.group_name like translate(regexp_replace(pattern, '[%_]', '\\\&', 'g'), '*', '%'))`
+
 // JoinErrorReports puts pending reports in place of the errors that say nothing. Whoever commits a report or a
 // dead letter calls it afterwards, so the later of the two always finds the other.
 func (s *Store) JoinErrorReports(ctx context.Context, keys []ReportKey, causeOf func(string, *reprise.Message) string) error {
@@ -110,7 +115,7 @@ func (s *Store) JoinErrorReports(ctx context.Context, keys []ReportKey, causeOf 
 		cross join lateral (select * from reprise.ledger where id = m.id offset 0) l
 		cross join lateral (select number, errors[least(array_position(messages, l.id), cardinality(errors))] as error
 			from reprise.attempts a where `+attemptsOfEntry+` limit 1) a
-		where m.properties ->> $4::text = c.group_name and `+fitsContent(contentOf("m.body"))+`
+		where m.properties ->> $4::text = c.group_name and `+fitsContent(contentOf("m.body"))+` and `+drainsGroup+`
 			and l.state not in ('handed_back', 'done', 'resolved', 'discarded') and not `+isClaimed("true")+`
 		order by l.id, r.reported_at desc`,
 		column(keys, ReportKey.hash), column(keys, func(k ReportKey) string { return storable(k.Group) }),

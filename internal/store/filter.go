@@ -60,6 +60,9 @@ type selection struct {
 	ofBacklog bool
 }
 
+var everyState = []lifecycle.State{lifecycle.Waiting, lifecycle.Blocked, lifecycle.Parked, lifecycle.Redriving,
+	lifecycle.HandedBack, lifecycle.Resolved, lifecycle.Discarded, lifecycle.Done}
+
 // deadLetters selects the parked messages, or those in the filter's state. "all" is the states of
 // a dead letter. A search for particular messages also finds those that a retry finished.
 func (f Filter) deadLetters(ctx context.Context) selection {

@@ -8,7 +8,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/reprise-mq/reprise/internal/lifecycle"
 	"github.com/reprise-mq/reprise/internal/view"
 )
 
@@ -45,9 +44,6 @@ func (s *Store) Traces(ctx context.Context, ref, routeName string, limit int) (t
 	}
 	return traces, more, nil
 }
-
-var everyState = []lifecycle.State{lifecycle.Waiting, lifecycle.Blocked, lifecycle.Parked, lifecycle.Redriving,
-	lifecycle.HandedBack, lifecycle.Resolved, lifecycle.Discarded, lifecycle.Done}
 
 // FirstDelivery is what the dedupe table says of a key.
 type FirstDelivery struct {

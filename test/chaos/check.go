@@ -266,15 +266,17 @@ func (e *evidence) reachedBy(then time.Time) (n int) {
 
 func (e *evidence) summary() string {
 	endings := map[string]int{}
-	effects, redriven := 0, 0
+	effects, redriven, blamed := 0, 0, 0
 	for _, s := range e.cases {
 		endings[s.ending()]++
+		blamed += s.blamed()
 		if effects += s.effects; len(s.firstCalls()) > s.allowed() {
 			redriven++
 		}
 	}
 	calls, orders := e.repeats()
 	return fmt.Sprintf("%d done, %d parked, %d discarded, %d blocked; %d redriven; %d transactional effects; %d owners checked\n"+
-		"  HTTP repeats: %d calls; %d orders succeeded more than once",
-		endings["done"], endings["parked"], endings["discarded"], endings["blocked"], redriven, effects, len(e.owners), calls, orders)
+		"  HTTP repeats: %d calls; %d orders succeeded more than once; %d retries were lost to three stops",
+		endings["done"], endings["parked"], endings["discarded"], endings["blocked"], redriven, effects, len(e.owners),
+		calls, orders, blamed)
 }

@@ -86,6 +86,7 @@ func throughRemotingPort(t *testing.T, b brokertest.Broker, stack *stacktest.Sta
 	b.Publish(t, brokertest.Numbered(sub.Topic, 4)...)
 	awaitOutput(d, "4", "dlq", "count", "--route", "java")
 	d.Eventually("the function has them", func() bool { return f.callCount() == 4 })
+	require.Contains(t, d.Run("messages", "list", "any-key").Stderr, "what route orders delivered at the first try may be missing")
 	for check, finding := range diagnose(t, d) {
 		require.NotRegexp(t, "^failed", finding, check)
 	}

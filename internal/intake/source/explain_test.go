@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-mq/reprise"
 	"github.com/reprise-mq/reprise/internal/intake"
 	"github.com/reprise-mq/reprise/internal/intake/source"
 	"github.com/reprise-mq/reprise/internal/rocketmq"
@@ -47,6 +48,21 @@ func TestAConsumersErrorJoinsItsDeadLetterWhicheverComesFirst(t *testing.T) {
 			require.Equal(t, 2, d.records())
 		})
 	}
+}
+
+func TestAReportJoinsOnlyOnARouteThatDrainsItsGroup(t *testing.T) {
+	t.Parallel()
+	const group = "ns%shop_eu"
+	e := enginetest.New(t)
+	m := reprise.Message{ID: "m1", Properties: map[string]string{route.GroupProperty: group}}
+	for name, drained := range map[string]string{"named": group, "pattern": "ns%shop*", "other": "ns%shop_", "alike": "ns%_eu"} {
+		r := e.Add(route.Spec{Name: name, Policy: retries(0), Reads: route.Reads{DeadLettersOf: []string{drained}}}, nil)
+		_, err := e.Intake.Accept(t.Context(), r, []intake.Failure{{Message: m, Error: store.NoReason(group)}})
+		require.NoError(t, err)
+	}
+	require.NoError(t, e.Intake.Explain(t.Context(), []store.ErrorReport{intake.ErrorReportOf(group, &m, "no stock")}))
+	require.Equal(t, "named pattern",
+		enginetest.Value[string](e, `select string_agg(route, ' ' order by route) from reprise.ledger where error = 'no stock'`))
 }
 
 func TestAReportThatFindsNoDeadLetterExpires(t *testing.T) {
