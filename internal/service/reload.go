@@ -67,6 +67,11 @@ func (r *reloader) run(ctx context.Context) error {
 	announcing.Go(func() { r.announce(ctx, changed) })
 	defer announcing.Wait()
 
+	// A pipe gave its content once, and reading it again could wait for ever.
+	if file, err := os.Stat(r.Reloading.File); err == nil && !file.Mode().IsRegular() {
+		<-ctx.Done()
+		return nil
+	}
 	tried, seen := r.Config.Digest, r.Config.Digest
 	for tick := time.Tick(fileInterval); ; {
 		select {
@@ -80,9 +85,13 @@ func (r *reloader) run(ctx context.Context) error {
 				continue
 			}
 		}
-		err := r.reload(ctx)
-		if !store.Unavailable(err) {
-			tried = seen
+		tried = seen
+		cfg, err := r.Reloading.Load()
+		if err == nil {
+			err = r.reload(ctx, cfg)
+		}
+		if cfg != nil && store.Unavailable(err) {
+			tried = ""
 		}
 		if ctx.Err() == nil {
 			r.conclude(err)
@@ -91,11 +100,7 @@ func (r *reloader) run(ctx context.Context) error {
 	}
 }
 
-func (r *reloader) reload(ctx context.Context) error {
-	cfg, err := r.Reloading.Load()
-	if err != nil {
-		return err
-	}
+func (r *reloader) reload(ctx context.Context, cfg *config.Config) (err error) {
 	old := r.inForce.Load()
 	switch {
 	case cfg.TaskQueue != old.TaskQueue:

@@ -249,6 +249,7 @@ export const phrases = {
   "It was turned off": "已关闭",
   "{0} will go first": "先投递 {0}",
   "Too few messages to need one": "消息太少，不需要试投",
+  "No result is recorded": "没有记录结果",
   "Selection frozen": "范围已固定",
   "Finished": "已完成",
   "The rest": "其余消息",

@@ -68,9 +68,9 @@ function canaryStep({ state, canary, counts, latest_canary: latest }) {
     return [tone, title, t`${number(latest.succeeded)} succeeded, ${number(latest.failed)} failed`];
   }
   if (!canary) return ["quiet", t`No canary`, t`It was turned off`];
-  const isAhead = (state === "preview" || state === "canary") && counts.total > canary;
-  if (isAhead) return ["quiet", t`Canary`, t`${plural(canary, t`message`)} will go first`];
-  return ["quiet", t`No canary`, t`Too few messages to need one`];
+  if (counts.total <= canary) return ["quiet", t`No canary`, t`Too few messages to need one`];
+  const isAhead = state === "preview" || state === "canary";
+  return ["quiet", t`Canary`, isAhead ? t`${plural(canary, t`message`)} will go first` : t`No result is recorded`];
 }
 
 function progressCard(job) {

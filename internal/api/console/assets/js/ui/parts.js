@@ -15,16 +15,16 @@ const tones = {
 export const toneOf = (state) => Object.keys(tones).find((tone) => tones[tone].includes(state)) ?? "quiet";
 export const badge = (state, tone = toneOf(state), text = label(state)) => h(`span.badge.${tone}`, null, text);
 
-let acting = false;
+const acting = new WeakSet();
 
-/** Runs one action at a time, and none for the second half of a double click, which may land on another button. */
-const once = (action) => async (event) => {
-  if (acting || event.detail > 1) return;
-  acting = true;
+/** Runs a button's action once at a time, and not for the second half of a double click, which may land on another button. */
+const once = (action) => async ({ currentTarget, detail }) => {
+  if (acting.has(currentTarget) || detail > 1) return;
+  acting.add(currentTarget);
   try {
     await action();
   } finally {
-    acting = false;
+    acting.delete(currentTarget);
   }
 };
 
