@@ -70,7 +70,7 @@ func (r *queueReader) readUntilReset(ownership context.Context) {
 	reading, stopReading := context.WithCancel(ownership)
 	defer stopReading()
 	r.progress.begin(stopReading)
-	handle := r.consumer.handlers.Queue(reading, QueueName(r.queue.topic, r.queue.broker.Name, int(r.queue.id)))
+	handle := r.consumer.handlers.Queue(reading, QueueName(r.queue.topic, r.queue.broker.Name, r.queue.id))
 	for reading.Err() == nil {
 		r.persist(reading, "RocketMQ consumer cannot pull", brokerBackoff, func() error { return r.readOnce(reading, handle) })
 	}

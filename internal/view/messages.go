@@ -103,7 +103,7 @@ type Message struct {
 	IdempotencyKey string            `json:"idempotency_key"`
 	Policy         string            `json:"policy" doc:"The name of its retry policy."`
 	MaxRetries     int               `json:"max_retries"`
-	Workflows []Workflow `json:"workflows,omitempty" doc:"Each workflow that it has had, the latest last."`
+	Workflows      []Workflow        `json:"workflows,omitempty" doc:"Each workflow that it has had, the latest last."`
 	History        []Attempt         `json:"history" doc:"Every attempt, oldest first."`
 	Revisions      []Revision        `json:"revisions" doc:"What it was before each edit. Revision 1 is the original."`
 	Audit          []AuditEntry      `json:"audit" content:"true" doc:"Every change to it, oldest first."`

@@ -141,7 +141,8 @@ func (r *run) checkBrokersDrained(ctx context.Context) error {
 	read = append(read, rocketmq.Subscription{Topic: rocketmq.RetryTopic(java), Group: java}, source.DeadLetters{}.Subscription(java))
 	for _, sub := range read {
 		lag, err := r.admin.Lag(ctx, sub.Group, sub.Topic)
-		if lag > 0 || err != nil && !(errors.Is(err, rocketmq.ErrNoTopic) && sub.Topic == rocketmq.DeadLetterTopic(java)) {
+		noDeadLetterYet := errors.Is(err, rocketmq.ErrNoTopic) && sub.Topic == rocketmq.DeadLetterTopic(java)
+		if lag > 0 || err != nil && !noDeadLetterYet {
 			return errors.Join(err, fmt.Errorf("%d messages of %s are not acknowledged", lag, sub.Topic))
 		}
 	}

@@ -125,7 +125,8 @@ func (e *examination) examineQueues(ctx context.Context) {
 	for _, sub := range e.subscriptions(ctx) {
 		queues, err := e.admin.Queues(ctx, sub.Topic)
 		// A group has no dead-letter topic until its first dead letter.
-		if err != nil && !(errors.Is(err, rocketmq.ErrNoTopic) && rocketmq.IsGroupTopic(sub.Topic)) {
+		notYet := errors.Is(err, rocketmq.ErrNoTopic) && rocketmq.IsGroupTopic(sub.Topic)
+		if err != nil && !notYet {
 			e.trouble(view.TroubleSource, sub.Topic, "topic %s cannot be read: %v", sub.Topic, err)
 		}
 		for _, q := range queues {
