@@ -33,6 +33,8 @@ func newBrowserIn(t *testing.T, language string) *browser {
 	require.NoError(t, err, "the console's tests need Chromium on PATH: run `make setup`")
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1360, 900),
 		chromedp.Flag("accept-lang", language),
+		// Without this, keys that are pressed before a new page is first painted are dropped.
+		chromedp.Flag("allow-pre-commit-input", true),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.StartTimeout(e2e.Patience))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
@@ -137,7 +139,7 @@ func (b *browser) fill(name, text string) {
 		const field = %s.querySelector("[name=%s]");
 		field?.focus();
 		field?.select();
-		document.activeElement === field;
+		field !== null && document.activeElement === field;
 	}`, reachable, name))
 	b.press(text)
 }
@@ -161,8 +163,9 @@ func (b *browser) download(button, name string) string {
 	b.confirm(button)
 	path := filepath.Join(b.downloads, name)
 	require.Eventually(b.t, func() bool {
-		_, err := os.Stat(path)
-		return err == nil
+		// The browser first reserves the name with an empty file, and then renames the whole download to it.
+		file, err := os.Stat(path)
+		return err == nil && file.Size() > 0
 	}, e2e.Patience, 50*time.Millisecond)
 	return path
 }

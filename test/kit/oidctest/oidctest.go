@@ -37,13 +37,16 @@ func Start(t testing.TB, consoleURL string, tokenLifetime time.Duration) (issuer
 		_ = input.Close() // That is what ends it.
 		_ = cmd.Wait()
 	}
-	t.Cleanup(stop)
+	t.Cleanup(func() {
+		if stop(); t.Failed() {
+			t.Logf("the provider logged:\n%s", &log)
+		}
+	})
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		if strings.HasPrefix(lines.Text(), "http://") {
 			return lines.Text()
 		}
 	}
-	stop()
-	t.Fatalf("the provider did not start; run `make setup`:\n%s", &log)
+	t.Fatal("the provider did not start; run `make setup`")
 	return ""
 }

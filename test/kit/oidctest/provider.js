@@ -43,6 +43,7 @@ async function interact(request, response) {
   await provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
 }
 
+provider.on("server_error", (_, error) => console.error(error));
 const protocol = provider.callback();
 server.on("request", (request, response) => (request.url?.startsWith("/interaction/") ? interact : protocol)(request, response));
 console.log(issuer);
