@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -169,20 +170,28 @@ func (s *runningStack) requireWorkflow(id string) {
 	require.NoError(s.t, err)
 }
 
+var timedOut = regexp.MustCompile(`RemotingTimeoutException|RemotingTooMuchRequestException`)
+
 // mqadmin runs RocketMQ's own tool. That reports failure in its output alone.
 func (s *runningStack) mqadmin(version string, args ...string) string {
 	s.t.Helper()
 	classpath, err := exec.Command(stackBinary(s.t), "classpath", "--rocketmq", version).Output()
 	require.NoError(s.t, err)
-	cmd := exec.Command("java", slices.Concat([]string{
+	arguments := slices.Concat([]string{
 		"-XX:TieredStopAtLevel=1", "-Duser.home=" + s.t.TempDir(),
 		"-Drocketmq.home.dir=.", "-Drmq.logback.configurationFile=conf/logback_tools.xml",
 		"-Drocketmq.namesrv.addr=" + s.env["ROCKETMQ_NAMESRV"],
 		"-cp", strings.TrimSpace(string(classpath)), "org.apache.rocketmq.tools.command.MQAdminStartup",
-	}, args)...)
-	cmd.Dir = filepath.Join(s.dataDir, "rocketmq-"+version)
-	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8")
-	output, err := cmd.CombinedOutput()
-	require.NoError(s.t, err, "%s", output)
-	return string(output)
+	}, args)
+	// The tool allows a request 3 seconds, which its own start can use up on a busy machine.
+	for tries := 1; ; tries++ {
+		cmd := exec.Command("java", arguments...)
+		cmd.Dir = filepath.Join(s.dataDir, "rocketmq-"+version)
+		cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8")
+		output, err := cmd.CombinedOutput()
+		require.NoError(s.t, err, "%s", output)
+		if tries == 5 || !timedOut.Match(output) {
+			return string(output)
+		}
+	}
 }
