@@ -22,7 +22,7 @@ const (
 	rocketMQ49 rocketMQLine = "4.9"
 )
 
-var releases = map[rocketMQLine]string{rocketMQ5: "5.3.3", rocketMQ55: "5.5.1", rocketMQ49: "4.9.7"}
+var releases = map[rocketMQLine]string{rocketMQ5: "5.3.3", rocketMQ55: "5.5.0", rocketMQ49: "4.9.7"}
 
 var (
 	//go:embed rocketmq/pom.xml
