@@ -200,6 +200,13 @@ func lostMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 	require.NoError(t, b.handBack(t, sub.Group, brokertest.Order(sub.Topic)))
 	onBoth := b.Subscription(t, 1)
 	b.Publish(t, brokertest.Numbered(onBoth.Topic, 2)...)
+	const keyOnFirst, keyOnSecond = "b", "a" // Their hashes are 98 and 97.
+	sendWithKey := func(key string) error {
+		m := brokertest.Order(onBoth.Topic)
+		m.Properties = map[string]string{rocketmq.ShardingKeyProperty: key}
+		return b.Send(t.Context(), m)
+	}
+	require.NoError(t, sendWithKey(keyOnSecond))
 
 	stack.Kill(stacktest.SecondBroker)
 	require.Eventually(t, func() bool {
@@ -212,6 +219,10 @@ func lostMaster(t *testing.T, b broker, stack *stacktest.Stack) {
 	}
 	require.ErrorIs(t, b.Send(t.Context(), brokertest.Order(sub.Topic)), rocketmq.ErrUnreachable)
 	b.Publish(t, brokertest.Numbered(onBoth.Topic, 8)...)
+	for range 3 { // Each failure has the route looked up again.
+		require.ErrorIs(t, sendWithKey(keyOnSecond), rocketmq.ErrUnreachable, "a key must not move to the other master")
+		require.NoError(t, sendWithKey(keyOnFirst))
+	}
 }
 
 // sendsOnce is for a broker that stores each message but cannot say that it is safe.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,7 +31,18 @@ type cachedRoute struct {
 	// brokers had the topic when it was last found, writable or not.
 	brokers  []Broker
 	writable []Placement
-	expires  time.Time
+	// forKeys also has the brokers that were writable earlier, in the order of their names.
+	forKeys []Placement
+	expires time.Time
+}
+
+// forKeys returns the placements that sharding keys are spread over. A broker that has left the route keeps its
+// place, because the keys would otherwise move to other queues, and pass their earlier messages.
+func (r *routes) forKeys(ctx context.Context, topic string) ([]Placement, error) {
+	if _, err := r.writable(ctx, topic); err != nil {
+		return nil, err
+	}
+	return r.get(topic).forKeys, nil
 }
 
 // writable returns at least one placement. It keeps using an old route while the name servers are slow or down.
@@ -67,11 +79,14 @@ func (r *routes) refresh(ctx context.Context, topic string) ([]Placement, error)
 	}
 	brokers := brokersOf(placements)
 	placements = slices.DeleteFunc(placements, func(p Placement) bool { return !p.Writable || p.WriteQueues < 1 })
+	forKeys := slices.Concat(placements, r.get(topic).forKeys)
+	slices.SortStableFunc(forKeys, func(a, b Placement) int { return strings.Compare(a.Broker.Name, b.Broker.Name) })
+	forKeys = slices.CompactFunc(forKeys, func(a, b Placement) bool { return a.Broker.Name == b.Broker.Name })
 	if len(placements) == 0 {
-		r.set(topic, cachedRoute{brokers: brokers})
+		r.set(topic, cachedRoute{brokers: brokers, forKeys: forKeys})
 		return nil, fmt.Errorf("%w: topic %s is read-only on every broker", ErrReadOnly, topic)
 	}
-	r.set(topic, cachedRoute{brokers, placements, time.Now().Add(routeLifetime)})
+	r.set(topic, cachedRoute{brokers, placements, forKeys, time.Now().Add(routeLifetime)})
 	return placements, nil
 }
 

@@ -86,7 +86,7 @@ func (s *Sender) Send(ctx context.Context, m Message) error {
 // onQueueOf calls try with the queue that Java's SelectMessageQueueByHash picks for a key. It tries
 // no other, since the key's later messages could then pass its earlier ones.
 func (s *Sender) onQueueOf(ctx context.Context, key, topic string, try func(queue) error) error {
-	placements, err := s.routes.writable(ctx, topic)
+	placements, err := s.routes.forKeys(ctx, topic)
 	if err != nil {
 		return err
 	}
