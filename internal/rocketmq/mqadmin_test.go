@@ -1,11 +1,14 @@
 package rocketmq_test
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -24,12 +27,21 @@ func (b broker) mqadmin(t *testing.T, args ...string) string {
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(home, "conf", name), []byte(text), 0o600))
 	}
-	tool := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", "-Duser.home="+home, "-Drocketmq.home.dir="+home,
-		"-cp", stacktest.Classpath(t, b.Java.Version), "org.apache.rocketmq.tools.command.MQAdminStartup")
-	tool.Args, tool.Dir = append(tool.Args, append(args, "-n", b.Cluster.NameServers[0])...), home
-	output, err := tool.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return string(output)
+	arguments := slices.Concat([]string{"-XX:TieredStopAtLevel=1", "-Duser.home=" + home, "-Drocketmq.home.dir=" + home,
+		"-cp", stacktest.Classpath(t, b.Java.Version), "org.apache.rocketmq.tools.command.MQAdminStartup"},
+		args, []string{"-n", b.Cluster.NameServers[0]})
+	// The tool allows a request a few seconds, which its own start can use up on a busy machine. It also fails
+	// until the name server has heard of a new group's retry topic. It reports failure in its output alone.
+	for deadline := time.Now().Add(patience); ; {
+		tool := exec.CommandContext(t.Context(), "java", arguments...)
+		tool.Dir = home
+		output, err := tool.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		if !bytes.Contains(output, []byte("Exception")) {
+			return string(output)
+		}
+		require.True(t, time.Now().Before(deadline), "%s", output)
+	}
 }
 
 func mqadminWorks(t *testing.T, b broker) {

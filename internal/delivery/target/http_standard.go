@@ -116,10 +116,13 @@ func (p *standardPool) request(head, body []byte, reached *progress) (*http.Requ
 // not export their type.
 var refusedUs = regexp.MustCompile(`remote error: tls: (.*certificate|access denied|handshake failure)`)
 
+// http2Closed matches net/http's errors for an HTTP/2 connection that has ended, which it does not export.
+var http2Closed = regexp.MustCompile(`^http2: client conn (is closed|could not be established)`)
+
 func (p *standardPool) explain(err error, reached *progress) error {
 	connected := reached.connected.Load()
-	if connected != nil && errors.Is(err, net.ErrClosed) {
-		// Transport's reader closed the connection under its writer. A TLS connection repeats what the reader saw.
+	if connected != nil && (errors.Is(err, net.ErrClosed) || http2Closed.MatchString(err.Error())) {
+		// Transport's reader closed the connection ahead of its writer. A TLS connection repeats what the reader saw.
 		if _, seen := connected.Conn.Read(make([]byte, 1)); seen != nil {
 			err = seen
 		}
