@@ -24,7 +24,7 @@ help: ## List the targets
 build: ## Build bin/reprise and bin/reprise-stack
 	@test -x bin/reprise-stack || echo "The first build downloads Go modules, and takes about 5 minutes on 2 cores."
 	@'$(STEP)' "Building bin/reprise" $(GO_BUILD) -o bin/reprise ./cmd/reprise
-	@cd stack && '$(STEP)' "Building bin/reprise-stack" $(GO_BUILD) -o ../bin/reprise-stack .
+	@cd stack && '$(STEP)' "Building bin/reprise-stack" $(GO_BUILD) -tags computeprovider_subprocess -o ../bin/reprise-stack .
 
 java: setup-servers ## Build and test the Spring Boot starter, and build the tests' Java consumers
 	@'$(STEP)' "Building the Java code" $(MAVEN) package

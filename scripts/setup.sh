@@ -5,7 +5,9 @@ set -euo pipefail
 
 readonly golangci_lint_version=2.12.2
 readonly workflowcheck_version=v0.6.0
-readonly newest_postgres_version=18.6
+# The store is also tested on these: the one that docker-compose.yml runs, and the newest.
+readonly other_postgres_versions=(17.10 18.6)
+readonly lambda_emulator_version=v0.0.0-20261030222936-bef5c4ba774d
 readonly node_version=22
 readonly temporal_conda_version=1.7.0
 # A release that `go install` can build: newer ones replace modules or need a newer Go.
@@ -70,22 +72,21 @@ setup_servers() {
 	fi
 }
 
-# Links .local/tools/newest-postgres to a second Postgres for the store's tests. Without
-# micromamba there is no link, and scripts/test.sh decides what that means.
-install_newest_postgres() {
-	local link=$tools/newest-postgres prefix=$tools/postgresql-$newest_postgres_version
+# install_other_postgres VERSION links .local/tools/other-postgres/VERSION to a further Postgres for the store's
+# tests. Without micromamba there is no link, and scripts/test.sh decides what that means.
+install_other_postgres() {
+	local prefix=$tools/postgresql-$1
 	# Under root the server runs as the user postgres, who may not be allowed into the checkout.
-	((EUID != 0)) || prefix=/var/cache/reprise/postgresql-$newest_postgres_version
+	((EUID != 0)) || prefix=/var/cache/reprise/postgresql-$1
 	# The stamp tells a whole installation from an interrupted one.
 	if [[ ! -e $prefix/installed ]]; then
-		rm -f "$link"
 		have micromamba || return 0
 		rm -rf "$prefix"
-		(umask 022 && install_conda "postgresql=$newest_postgres_version" "$prefix") || return 0
+		(umask 022 && install_conda "postgresql=$1" "$prefix")
 		touch "$prefix/installed"
 	fi
-	mkdir -p "$tools"
-	ln -sfn "$prefix" "$link"
+	mkdir -p "$tools/other-postgres"
+	ln -s "$prefix" "$tools/other-postgres/$1"
 }
 
 have_node() { have node && node -e 'const [major, minor] = process.versions.node.split(".").map(Number); process.exit(major > 20 || major === 20 && minor >= 19 ? 0 : 1)'; }
@@ -108,13 +109,19 @@ setup_node() {
 
 setup_tests() {
 	have chromium || missing_packages+=(chromium)
+	have pgbouncer || have /usr/sbin/pgbouncer || missing_packages+=(pgbouncer)
 	have ss || missing_packages+=(iproute2)
 	# The race detector needs a C compiler.
 	have gcc || missing_packages+=(gcc libc6-dev)
 	install_packages
 	have temporal ||
 		install_tool temporal "github.com/temporalio/cli/cmd/temporal@$temporal_go_version" "temporalio-cli=$temporal_conda_version"
-	install_newest_postgres
+	have aws-lambda-rie || install_tool aws-lambda-rie \
+		"github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@$lambda_emulator_version"
+	rm -rf "$tools/other-postgres"
+	for version in "${other_postgres_versions[@]}"; do
+		install_other_postgres "$version"
+	done
 	setup_node
 }
 

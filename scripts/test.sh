@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Runs the tests of each module in $MODULES against one shared stack, and the store's again on the newest
-# Postgres. Fails if any fails or is skipped. Arguments go to go test. Start it with `make test`.
+# Runs the tests of each module in $MODULES against one shared stack, whose PgBouncer the core's tests go through,
+# and the store's again on other releases of Postgres, directly.
+# Fails if any fails or is skipped. Arguments go to go test. Start it with `make test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 : "${MODULES:?run this with make test}" "${REPRISE_STACK_BIN:?run this with make test}"
 
-readonly newest_postgres=$PWD/.local/tools/newest-postgres/bin
+readonly other_postgres=$PWD/.local/tools/other-postgres
 # The concurrent core, as a pattern of import paths.
 readonly core='/reprise/(internal/(store|engine|delivery|intake|dispatch|redrive|batch)|activities|workflows|worker)(/|$)'
 
@@ -62,16 +63,19 @@ run_tests() {
 	for module in $MODULES; do
 		(cd "$module" && REPRISE_TEST_STACK=$work/shared test_module "$@")
 	done
-	[[ -z $left_out ]] || return 0
-	# The mark tells these results from the same packages' on the system's Postgres.
-	REPRISE_TEST_STACK=$work/newest go_test ./internal/store/... "$@" | sed -E "/^(ok|FAIL)[[:space:]]/s/$/ on $newest/"
+	for version in "${other_versions[@]}"; do
+		# The mark tells these results from the same packages' on the system's Postgres.
+		REPRISE_TEST_STACK=$work/$version go_test ./internal/store/... "$@" |
+			sed -E "/^(ok|FAIL)[[:space:]]/s/$/ on Postgres $version/"
+	done
 }
 
 left_out=
-if [[ -x $newest_postgres/initdb ]]; then
-	newest="Postgres $("$newest_postgres/initdb" --version | awk '{ print $3 }')"
+other_versions=()
+if [[ -d $other_postgres ]]; then
+	mapfile -t other_versions < <(ls "$other_postgres")
 else
-	left_out="the store's tests on the newest Postgres, which is not installed. \`make setup\` installs it with micromamba, if that is on PATH."
+	left_out="the store's tests on other releases of Postgres. \`make setup\` installs them with micromamba, if that is on PATH."
 	if [[ ${CI:-} == true ]]; then
 		echo "With CI=true nothing may be left out, and this would be: $left_out" >&2
 		exit 1
@@ -85,12 +89,12 @@ done
 for module in $MODULES; do
 	scripts/step.sh "Fetching the Go modules of $module/go.mod" go -C "$module" mod download
 done
-echo "Starting Postgres, Temporal and RocketMQ."
-start_stack shared --delay-levels "$(printf '1s %.0s' {1..18})"
-if [[ -z $left_out ]]; then
-	echo "Starting $newest."
-	PATH=$newest_postgres:$PATH start_stack newest --no-broker --no-ui
-fi
+echo "Starting Postgres, PgBouncer, Temporal and RocketMQ."
+start_stack shared --pooler --delay-levels "$(printf '1s %.0s' {1..18})"
+for version in "${other_versions[@]}"; do
+	echo "Starting Postgres $version."
+	PATH=$other_postgres/$version/bin:$PATH start_stack "$version" --database-only
+done
 
 echo "Running the tests."
 status=0

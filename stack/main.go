@@ -24,10 +24,12 @@ Usage:
   reprise-stack --data-dir DIR [flags]        run until Ctrl-C; addresses go to DIR/stack.env
   reprise-stack ACTION SERVER --data-dir DIR  act on one server of a running stack
   reprise-stack classpath [--rocketmq 4.9]    print the classpath of RocketMQ's jars
+  reprise-stack on-demand --data-dir DIR --build-id ID -- COMMAND...
+                                              have Temporal run COMMAND whenever it needs a worker
   reprise-stack version
 
   ACTION is stop, kill, freeze, thaw or resume.
-  SERVER is postgres, temporal, ui, broker, broker2, slave, proxy, namesrv or namesrv2.
+  SERVER is postgres, standby, pooler, temporal, ui, broker, broker2, slave, proxy, namesrv or namesrv2.
 
 Flags:
 `
@@ -53,6 +55,8 @@ func run(args []string) error {
 		return runStack([]string{"--help"})
 	case command == "classpath":
 		return printClasspath(rest)
+	case command == "on-demand":
+		return startWorkersOnDemand(rest)
 	case command == temporalCommand:
 		return runEmbedded(serveTemporal)
 	case command == uiCommand:

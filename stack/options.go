@@ -15,6 +15,11 @@ type options struct {
 	dataDir       string
 	noBroker      bool
 	brokerOnly    bool
+	databaseOnly  bool
+	pooler        bool
+	standby       bool
+	databaseTLS   bool
+	onDemand      bool
 	noUI          bool
 	secondNamesrv bool
 	secondMaster  bool
@@ -41,6 +46,11 @@ func parseOptions(args []string) (options, error) {
 	flags.StringVar(&o.dataDir, "data-dir", "", "`directory` for data, logs and stack.env (required)")
 	flags.BoolVar(&o.noBroker, "no-broker", false, "leave out RocketMQ; Java and Maven are then not needed")
 	flags.BoolVar(&o.brokerOnly, "broker-only", false, "run RocketMQ alone")
+	flags.BoolVar(&o.databaseOnly, "database-only", false, "run Postgres alone")
+	flags.BoolVar(&o.pooler, "pooler", false, "run PgBouncer, in transaction mode")
+	flags.BoolVar(&o.standby, "standby", false, "run a synchronous standby of Postgres")
+	flags.BoolVar(&o.databaseTLS, "database-tls", false, "give Postgres a certificate, and have DATABASE_URL verify it")
+	flags.BoolVar(&o.onDemand, "on-demand", false, "let Temporal start workers; whoever reaches its port can then run commands as you")
 	flags.BoolVar(&o.noUI, "no-ui", false, "leave out the Temporal UI")
 	flags.BoolVar(&o.secondNamesrv, "second-namesrv", false, "run two name servers")
 	flags.BoolVar(&o.secondMaster, "second-master", false, "run two master brokers, broker-a and broker-b")
@@ -81,6 +91,10 @@ func (o options) checkCombination() error {
 	switch {
 	case o.noBroker && o.brokerOnly:
 		return errors.New("--no-broker with --broker-only leaves nothing to run; drop one")
+	case o.databaseOnly && o.brokerOnly:
+		return errors.New("give --database-only or --broker-only, not both")
+	case o.pooler && o.databaseTLS:
+		return errors.New("--pooler is not set up for --database-tls")
 	case o.proxy && (o.tls || o.admin.isSet() || o.rocketMQ == rocketMQ49):
 		return errors.New("--proxy needs RocketMQ 5, and is not set up for --tls or --acl")
 	case o.account.isSet() && (!o.admin.isSet() || o.rocketMQ == rocketMQ49):

@@ -1,19 +1,16 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
-	"log/slog"
 	"net/url"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5"
@@ -23,12 +20,7 @@ const (
 	postgresUser    = "reprise"
 	repriseDatabase = "reprise"
 	adminDatabase   = "postgres"
-	passwordFile    = "password"
-
-	// Postgres reaches its files through an inherited descriptor. It refuses to
-	// run as root, and its own user may not be allowed into the directories above.
-	inheritedDir     = "/proc/self/fd/3"
-	inheritedCluster = inheritedDir + "/data"
+	withoutTLS      = "sslmode=disable"
 )
 
 // Durability settings are left at Postgres's defaults, which are on.
@@ -54,9 +46,17 @@ func (d database) url(name string) string {
 		User:     url.UserPassword(postgresUser, d.Password),
 		Host:     address(d.Port),
 		Path:     name,
-		RawQuery: "sslmode=disable",
+		RawQuery: withoutTLS,
 	}
 	return u.String()
+}
+
+func (d database) ping(ctx context.Context) error {
+	conn, err := pgx.Connect(ctx, d.url(adminDatabase))
+	if err != nil {
+		return err
+	}
+	return errors.Join(conn.Ping(ctx), conn.Close(ctx))
 }
 
 // ifMissing calls create, with an administrator's connection, unless the named
@@ -75,15 +75,8 @@ func (d database) ifMissing(ctx context.Context, name string, create func(admin 
 	return create(admin)
 }
 
-// cluster is a directory with Postgres's data and password.
-type cluster struct {
-	binDir string
-	dir    *os.File
-	// owner is nil unless the stack runs as root.
-	owner *syscall.Credential
-}
-
-func (s *stack) planPostgres(ctx context.Context) (*server, database, error) {
+// planPostgres plans the primary and, with their flags, its standby and its pooler.
+func (s *stack) planPostgres(ctx context.Context) (chain, database, error) {
 	c, err := openCluster(ctx, filepath.Join(s.opts.dataDir, "postgres"))
 	if err != nil {
 		return nil, database{}, err
@@ -97,131 +90,97 @@ func (s *stack) planPostgres(ctx context.Context) (*server, database, error) {
 		return nil, database{}, err
 	}
 	db := database{Port: port, Password: string(password)}
-	s.export("DATABASE_URL", db.url(repriseDatabase))
+	exported, settings := db.url(repriseDatabase), slices.Clone(postgresSettings)
+	if s.opts.databaseTLS {
+		if err := c.writeCertificates(); err != nil {
+			return nil, db, err
+		}
+		settings = append(settings, "ssl=on", "ssl_cert_file="+inherited("cert.pem"), "ssl_key_file="+inherited("key.pem"))
+		exported = strings.Replace(exported, withoutTLS, "sslmode=verify-full&sslrootcert="+url.QueryEscape(c.path("ca.pem")), 1)
+	}
+	s.export("DATABASE_URL", exported)
 
-	args := []string{"-D", inheritedCluster, "-p", strconv.Itoa(port)}
-	for _, setting := range postgresSettings {
+	primarySettings := settings
+	if s.opts.standby {
+		primarySettings = append(slices.Clip(settings), "synchronous_standby_names=*")
+	}
+	primary := s.postgresServer("postgres", c, primaryData, port, primarySettings)
+	primary.probe = func(ctx context.Context) error {
+		return db.ifMissing(ctx, repriseDatabase, func(admin *pgx.Conn) error {
+			// A standby starts only after this.
+			if _, err := admin.Exec(ctx, "set synchronous_commit = local"); err != nil {
+				return err
+			}
+			_, err := admin.Exec(ctx, "create database "+repriseDatabase)
+			return err
+		})
+	}
+	servers := chain{primary}
+	if s.opts.standby {
+		standby, err := s.planStandby(c, db, settings)
+		if err != nil {
+			return nil, db, err
+		}
+		servers = append(servers, standby)
+	}
+	if s.opts.pooler {
+		pooler, err := s.planPooler(c, db)
+		if err != nil {
+			return nil, db, err
+		}
+		servers = append(servers, pooler)
+	}
+	return servers, db, nil
+}
+
+// postgresServer lacks its probe.
+func (s *stack) postgresServer(name string, c *cluster, data string, port int, settings []string) *server {
+	args := []string{"-D", inherited(data), "-p", strconv.Itoa(port)}
+	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
 	return &server{
-		name:       "postgres",
+		name:       name,
 		address:    address(port),
-		logPath:    s.logPath("postgres"),
+		logPath:    s.logPath(name),
 		stopSignal: syscall.SIGINT, // fast shutdown: does not wait for clients to leave
 		command: func() (*exec.Cmd, error) {
 			// After a kill -9 the process ID in this file may belong to anything. The
 			// lock on the data directory already keeps a second server out.
-			err := removeIfPresent(c.path("data/postmaster.pid"))
+			err := removeIfPresent(c.path(data + "/postmaster.pid"))
 			return c.command(context.Background(), "postgres", args...), err
 		},
-		probe: func(ctx context.Context) error {
-			return db.ifMissing(ctx, repriseDatabase, func(admin *pgx.Conn) error {
-				_, err := admin.Exec(ctx, "create database "+repriseDatabase)
-				return err
-			})
-		},
-	}, db, nil
+	}
 }
 
-func openCluster(ctx context.Context, path string) (*cluster, error) {
-	binDir, err := findPostgres()
+// planStandby plans a server that copies the primary when it first starts, and then follows it.
+func (s *stack) planStandby(c *cluster, primary database, settings []string) (*server, error) {
+	port, err := s.ports.pick("standby", 5433)
 	if err != nil {
 		return nil, err
 	}
-	owner, err := clusterOwner()
-	if err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, err
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	c := &cluster{binDir: binDir, dir: dir, owner: owner}
-	data, err := os.Stat(c.path("data"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return c, c.initialize(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	wakeOrphans(data)
-	return c, nil
-}
-
-// wakeOrphans continues the backends that were frozen when their stack was
-// killed. They then exit, and free the shared memory that would block a start.
-func wakeOrphans(data fs.FileInfo) {
-	for _, pid := range processIDs() {
-		if cwd, err := os.Stat(fmt.Sprintf("/proc/%d/cwd", pid)); err == nil && os.SameFile(cwd, data) {
-			_ = syscall.Kill(pid, syscall.SIGCONT) // fails only if it has gone
+	s.export("DATABASE_STANDBY", address(port))
+	standby := s.postgresServer("standby", c, standbyData, port, settings)
+	standby.probe = database{Port: port, Password: primary.Password}.ping
+	start := standby.command
+	standby.command = func() (*exec.Cmd, error) {
+		if _, err := os.Stat(c.path(standbyData)); errors.Is(err, fs.ErrNotExist) {
+			backup := c.command(context.Background(), "pg_basebackup", "--write-recovery-conf", "--checkpoint", "fast",
+				"--no-sync", "--host", loopback, "--port", strconv.Itoa(primary.Port), "--username", postgresUser)
+			backup.Env = append(backup.Env, "PGPASSWORD="+primary.Password)
+			if err := c.makeData(standbyData, backup); err != nil {
+				return nil, err
+			}
 		}
+		return start()
 	}
+	return standby, nil
 }
 
-// initialize builds the data under another name, so that an interrupted run
-// leaves nothing that looks complete.
-func (c *cluster) initialize(ctx context.Context) error {
-	slog.Info("creating the Postgres cluster", "dir", c.dir.Name())
-	draft, password := "draft-"+rand.Text(), c.path(passwordFile)
-	if err := replaceFile(password, []byte(rand.Text())); err != nil {
-		return err
+func (c *cluster) writeCertificates() error {
+	files, err := newCertificates()
+	for name, content := range files {
+		err = errors.Join(err, c.writeFile(name, content))
 	}
-	if c.owner != nil {
-		uid, gid := int(c.owner.Uid), int(c.owner.Gid)
-		if err := errors.Join(os.Lchown(password, uid, gid), c.dir.Chown(uid, gid)); err != nil {
-			return err
-		}
-	}
-	cmd := c.command(ctx, "initdb", "--pgdata", inheritedDir+"/"+draft, "--encoding", "UTF8", "--locale", "C.UTF-8",
-		"--username", postgresUser, "--auth", "scram-sha-256", "--pwfile", inheritedDir+"/"+passwordFile)
-	var output bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &output, &output
-	if err := runProcess(cmd); err != nil {
-		return errors.Join(fmt.Errorf("initdb: %w\n%s", err, &output), os.RemoveAll(c.path(draft)))
-	}
-	return os.Rename(c.path(draft), c.path("data"))
-}
-
-func (c *cluster) path(name string) string {
-	return filepath.Join(c.dir.Name(), name)
-}
-
-func (c *cluster) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(c.binDir, program), args...)
-	cmd.Dir = "/"
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TZ=UTC"}
-	cmd.ExtraFiles = []*os.File{c.dir}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: c.owner}
-	return cmd
-}
-
-// findPostgres returns the directory of the server's programs. Debian keeps
-// them off PATH, in one directory per major version.
-func findPostgres() (string, error) {
-	initdb, err := exec.LookPath("initdb")
-	if err != nil {
-		installed, _ := filepath.Glob("/usr/lib/postgresql/[1-9][0-9]/bin/initdb") // the pattern is well formed
-		if len(installed) == 0 {
-			return "", errors.New("found no Postgres server: run `make setup`, or put the directory with initdb on PATH")
-		}
-		initdb = installed[len(installed)-1]
-	}
-	initdb, err = filepath.EvalSymlinks(initdb)
-	return filepath.Dir(initdb), err
-}
-
-func clusterOwner() (*syscall.Credential, error) {
-	if os.Geteuid() != 0 {
-		return nil, nil
-	}
-	account, err := user.Lookup("postgres")
-	if err != nil {
-		return nil, fmt.Errorf("as root, the stack runs Postgres as the user postgres; add that user or run as another: %w", err)
-	}
-	uid, uidErr := strconv.ParseUint(account.Uid, 10, 32)
-	gid, gidErr := strconv.ParseUint(account.Gid, 10, 32)
-	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, errors.Join(uidErr, gidErr)
+	return err
 }

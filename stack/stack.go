@@ -76,17 +76,20 @@ func serve(ctx context.Context, opts options) error {
 // plan picks ports and prepares the files of every server that the options ask for.
 func (s *stack) plan(ctx context.Context) error {
 	if !s.opts.brokerOnly {
-		postgres, db, err := s.planPostgres(ctx)
+		servers, db, err := s.planPostgres(ctx)
 		if err != nil {
 			return err
 		}
-		temporal, err := s.planTemporal(db)
-		if err != nil {
-			return err
+		if !s.opts.databaseOnly {
+			temporal, err := s.planTemporal(db)
+			if err != nil {
+				return err
+			}
+			servers = append(servers, temporal...)
 		}
-		s.chains = append(s.chains, append(chain{postgres}, temporal...))
+		s.chains = append(s.chains, servers)
 	}
-	if !s.opts.noBroker {
+	if !s.opts.noBroker && !s.opts.databaseOnly {
 		rocketMQ, err := s.planRocketMQ(ctx)
 		if err != nil {
 			return err

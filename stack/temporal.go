@@ -41,10 +41,12 @@ type embeddedConfig struct {
 	MatchingPort int
 	WorkerPort   int
 	UIPort       int
+	// OnDemand lets Temporal start workers as commands on this machine.
+	OnDemand bool
 }
 
 func (s *stack) planTemporal(db database) (chain, error) {
-	cfg := &embeddedConfig{Database: db}
+	cfg := &embeddedConfig{Database: db, OnDemand: s.opts.onDemand}
 	var errs [4]error
 	cfg.FrontendPort, errs[0] = s.ports.pick("temporal", 7233)
 	cfg.HistoryPort, errs[1] = s.ports.pick("temporal-history", 7234)

@@ -10,6 +10,7 @@ import (
 	uioptions "github.com/temporalio/ui-server/v2/server/server_options"
 	"go.temporal.io/api/operatorservice/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	controller "go.temporal.io/auto-scaled-workers/wci/client"
 	temporalcluster "go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
 	dc "go.temporal.io/server/common/dynamicconfig"
@@ -67,6 +68,13 @@ func serveTemporal(cfg embeddedConfig) error {
 	} {
 		services[string(name)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnIP: loopback}}
 		hosts[name] = static.SingleLocalHost(address(port))
+	}
+
+	if cfg.OnDemand {
+		dynamicConfig[controller.WorkerControllerEnabled.Key()] = true
+		dynamicConfig[controller.WorkerControllerEnabledComputeProviders.Key()] = []string{subprocessProvider}
+		// Otherwise a task can go to a worker that has just exited, and comes back only after a timeout.
+		dynamicConfig[dc.EnableCancelWorkerPollsOnShutdown.Key()] = true
 	}
 
 	frontend := address(cfg.FrontendPort)

@@ -18,7 +18,8 @@ type Env struct {
 	// NameServer is host:port, or two of them joined by a semicolon.
 	NameServer string
 	Broker     string
-	// The rest are set only with their flags: --second-master, --slave, --proxy and --tls.
+	// The rest are set only with their flags: --pooler, --standby, --second-master, --slave, --proxy and --tls.
+	Pooler, Standby          string
 	SecondBroker, Slave      string
 	ProxyGRPC, ProxyRemoting string
 	TLSCA, TLSCert, TLSKey   string
@@ -27,6 +28,8 @@ type Env struct {
 func (e *Env) variables() map[string]*string {
 	return map[string]*string{
 		"DATABASE_URL":            &e.DatabaseURL,
+		"DATABASE_POOLER":         &e.Pooler,
+		"DATABASE_STANDBY":        &e.Standby,
 		"TEMPORAL_ADDRESS":        &e.TemporalAddress,
 		"TEMPORAL_NAMESPACE":      &e.TemporalNamespace,
 		"TEMPORAL_UI_URL":         &e.TemporalUIURL,
