@@ -32,7 +32,7 @@ x-reprise-service: &reprise-service
     function: {condition: service_healthy}
 
 x-temporal-job: &temporal-job
-  image: temporalio/admin-tools:1.32.0
+  image: temporalio/admin-tools:1.32.1
   entrypoint: [/bin/sh, /temporal-setup.sh]
   restart: on-failure:10
   volumes:
@@ -40,7 +40,7 @@ x-temporal-job: &temporal-job
 
 services:
   postgres:
-    image: postgres:17-alpine
+    image: postgres:17.10-alpine
     command: [postgres, -c, max_connections=400]
     restart: unless-stopped
     shm_size: 256m
@@ -69,7 +69,7 @@ services:
       postgres: {condition: service_healthy}
 
   temporal:
-    image: temporalio/server:1.32.0
+    image: temporalio/server:1.32.1
     restart: unless-stopped
     environment:
       DB: postgres12
@@ -97,7 +97,7 @@ services:
       temporal: {condition: service_healthy}
 
   temporal-ui:
-    image: temporalio/ui:2.54.1
+    image: temporalio/ui:2.55.0
     restart: unless-stopped
     environment:
       TEMPORAL_ADDRESS: temporal:7233

@@ -66,8 +66,8 @@ func (p *pass) feed(ctx context.Context, due []store.Due, how admission) error {
 func (p *pass) claimAll(ctx context.Context, due []store.Due, how admission) error {
 	memory := p.allowanceOf(p.route.Name)
 	if len(due) > smallCohort {
-		if err := memory.largeCohorts.Acquire(ctx, 1); err != nil {
-			return err
+		if !p.awaitTurn(ctx, memory) {
+			return ctx.Err()
 		}
 		defer memory.largeCohorts.Release(1)
 	}
@@ -78,6 +78,10 @@ func (p *pass) claimAll(ctx context.Context, due []store.Due, how admission) err
 		}
 	}
 	for len(due) > 0 && (how != whileOpen || p.route.Hold() == "") {
+		if p.route.Closed() {
+			p.putOff.Store(true)
+			return nil
+		}
 		rows, reserved, err := memory.reserve(ctx, due, claimSize(p.route))
 		if err != nil {
 			return err
@@ -97,6 +101,15 @@ func (p *pass) claimAll(ctx context.Context, due []store.Due, how admission) err
 		p.batches = append(p.batches, p.route.Deliver(ctx, batch))
 	}
 	return nil
+}
+
+// awaitTurn takes a place among the large cohorts. It gives up if another worker joins meanwhile: the
+// pass then ends with nothing done, and Temporal offers the cohort to all the workers again.
+func (p *pass) awaitTurn(ctx context.Context, memory *allowance) bool {
+	waiting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	defer context.AfterFunc(p.route.UntilWorkerJoins(), giveUp)()
+	return memory.largeCohorts.Acquire(waiting, 1) == nil
 }
 
 // await waits for the attempts under way. If they last until another member falls due, it

@@ -51,7 +51,7 @@ type Route struct {
 	Timeout time.Duration
 	// Concurrency is how many calls this process makes at once. The default is 64.
 	Concurrency int
-	// Rate is how many calls this process starts in a second. 0 is no limit.
+	// Rate is how many calls all replicas together start in a second. 0 is no limit.
 	Rate float64
 }
 

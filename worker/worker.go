@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.temporal.io/sdk/client"
@@ -53,6 +54,10 @@ type Config struct {
 	// A deployment has one current build, so each program needs a name of its own, apart from the service's.
 	// Retries wait until a running build is made current, and move to each new one as they wake.
 	Deployment, BuildID string
+
+	// ExitWhenIdle is for a program that is started on demand. Run then reads no sources, and returns after this
+	// long without work. If its context has a deadline, it begins no attempt that might not be recorded by then.
+	ExitWhenIdle time.Duration
 }
 
 type holder = engine.Holder
@@ -104,7 +109,8 @@ func Open(ctx context.Context, config Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Worker{holder: engine.Hold(e), options: engine.WorkerOptions{Deployment: config.Deployment, BuildID: config.BuildID}}, nil
+	options := engine.WorkerOptions{Deployment: config.Deployment, BuildID: config.BuildID, ExitWhenIdle: config.ExitWhenIdle}
+	return &Worker{holder: engine.Hold(e), options: options}, nil
 }
 
 // Migrate creates or updates Reprise's tables and search attributes, as `reprise migrate` does.
@@ -117,7 +123,7 @@ func (w *Worker) Handle(ctx context.Context, r Route, handle reprise.Handler) er
 	if err != nil {
 		return err
 	}
-	_, err = e.AddRoute(ctx, engine.Setup{Spec: r.spec("Go handler"), Source: from, Target: target.Handler(handle)})
+	_, err = e.AddRoute(ctx, engine.Setup{Spec: w.spec(r, "Go handler"), Source: from, Target: target.Handler(handle)})
 	return err
 }
 
@@ -133,7 +139,7 @@ func (w *Worker) HandleTx(ctx context.Context, r Route, handle reprise.TxHandler
 		return err
 	}
 	r.Concurrency = cmp.Or(r.Concurrency, txConcurrency)
-	spec := r.spec("Go handler with a transaction")
+	spec := w.spec(r, "Go handler with a transaction")
 	pool, release, err := w.openPool(ctx, spec)
 	if err != nil {
 		return fmt.Errorf("route %s: %w", spec.Name, err)
@@ -143,6 +149,14 @@ func (w *Worker) HandleTx(ctx context.Context, r Route, handle reprise.TxHandler
 		release()
 	}
 	return err
+}
+
+func (w *Worker) onDemand() bool { return w.options.ExitWhenIdle > 0 }
+
+func (w *Worker) spec(r Route, target string) route.Spec {
+	spec := r.spec(target)
+	spec.OnDemand = w.onDemand()
+	return spec
 }
 
 // openPool gives a route one connection for each handler that it may run at once.
@@ -178,7 +192,7 @@ func (w *Worker) openPool(ctx context.Context, spec route.Spec) (pool *pgxpool.P
 // finished and are recorded. It waits out outages of Postgres, Temporal and RocketMQ,
 // and returns an error only for a setting that a server refuses. Call it once.
 func (w *Worker) Run(ctx context.Context) error {
-	return engine.Of(w).Run(ctx, engine.Parts{Sources: true, Worker: &w.options})
+	return engine.Of(w).Run(ctx, engine.Parts{Sources: !w.onDemand(), Worker: &w.options})
 }
 
 // Close releases the connections. If Run was called, it must have returned.

@@ -43,7 +43,7 @@ var (
 	NextAttemptAttribute = temporal.NewSearchAttributeKeyTime("RepriseNextAttempt")
 )
 
-// SearchAttributes must be registered in the namespace before a workflow starts.
+// SearchAttributes are all of them. Where a namespace has too few free slots of a type, the earlier ones get those.
 var SearchAttributes = []temporal.SearchAttributeKey{
 	RouteAttribute, MessageIDAttribute, StateAttribute, CauseAttribute, RetryAttribute, MessagesAttribute, NextAttemptAttribute,
 }
@@ -73,6 +73,8 @@ type RetryInput struct {
 	// LocalLimit, if set, makes each attempt a local activity with this much time. That
 	// halves Temporal's work, but its UI shows the attempt only once it is over.
 	LocalLimit time.Duration `json:"local_limit,omitempty"`
+	// Without names the search attributes that the namespace lacks.
+	Without []string `json:"without,omitempty"`
 }
 
 // Status is where a cohort stands. Every activity of the retry workflow returns it.

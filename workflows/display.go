@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,24 +49,43 @@ func (in RetryInput) state() string {
 	return "moved"
 }
 
-func (l listing) attributes() []temporal.SearchAttributeUpdate {
-	updates := []temporal.SearchAttributeUpdate{StateAttribute.ValueSet(l.state), MessagesAttribute.ValueSet(int64(l.messages))}
+// updates are changes to search attributes, less those that the namespace lacks.
+type updates struct {
+	without []string
+	list    []temporal.SearchAttributeUpdate
+}
+
+func (u *updates) add(key temporal.SearchAttributeKey, update temporal.SearchAttributeUpdate) {
+	if !slices.Contains(u.without, key.GetName()) {
+		u.list = append(u.list, update)
+	}
+}
+
+func (in RetryInput) attributes() updates {
+	l, u := in.listing(), updates{without: in.Without}
+	u.add(StateAttribute, StateAttribute.ValueSet(l.state))
+	u.add(MessagesAttribute, MessagesAttribute.ValueSet(int64(l.messages)))
 	if l.cause != "" {
-		updates = append(updates, CauseAttribute.ValueSet(l.cause))
+		u.add(CauseAttribute, CauseAttribute.ValueSet(l.cause))
 	}
 	if l.next.IsZero() {
-		return append(updates, NextAttemptAttribute.ValueUnset(), RetryAttribute.ValueUnset())
+		u.add(NextAttemptAttribute, NextAttemptAttribute.ValueUnset())
+		u.add(RetryAttribute, RetryAttribute.ValueUnset())
+	} else {
+		u.add(NextAttemptAttribute, NextAttemptAttribute.ValueSet(l.next.UTC()))
+		u.add(RetryAttribute, RetryAttribute.ValueSet(int64(l.retry)))
 	}
-	return append(updates, NextAttemptAttribute.ValueSet(l.next.UTC()), RetryAttribute.ValueSet(int64(l.retry)))
+	return u
 }
 
 // SearchAttributes are those that the workflow starts with.
 func (in RetryInput) SearchAttributes() temporal.SearchAttributes {
-	updates := append(in.listing().attributes(), RouteAttribute.ValueSet(in.Cohort.Route))
+	u := in.attributes()
+	u.add(RouteAttribute, RouteAttribute.ValueSet(in.Cohort.Route))
 	if in.Cohort.MessageID != "" {
-		updates = append(updates, MessageIDAttribute.ValueSet(cause.Shorten(in.Cohort.MessageID, maxKeyword)))
+		u.add(MessageIDAttribute, MessageIDAttribute.ValueSet(cause.Shorten(in.Cohort.MessageID, maxKeyword)))
 	}
-	return temporal.NewSearchAttributes(updates...)
+	return temporal.NewSearchAttributes(u.list...)
 }
 
 // Summary is the line under the workflow's title in the Temporal UI.
@@ -95,7 +115,11 @@ func (r *retry) show(ctx workflow.Context) error {
 		return nil
 	}
 	r.indexed = now
-	return workflow.UpsertTypedSearchAttributes(ctx, now.attributes()...)
+	changes := r.attributes().list
+	if len(changes) == 0 {
+		return nil
+	}
+	return workflow.UpsertTypedSearchAttributes(ctx, changes...)
 }
 
 func (r *retry) currentDetails() string {

@@ -81,6 +81,8 @@ func (r *retry) attempt(ctx workflow.Context) error {
 	}
 	// An attempt lasts as long as its route's limits make it; heartbeats show that it is alive.
 	options := workflow.ActivityOptions{Summary: r.attemptSummary(), StartToCloseTimeout: 24 * time.Hour, HeartbeatTimeout: r.Lease, WaitForCancellation: true}
+	// An eager activity stays on this worker, and a storm's cohorts should spread over all of them.
+	options.DisableEagerExecution = r.Status.Waiting > 1
 	// A cohort can take long, and whoever parks or discards it wants the deliveries to stop.
 	attempting, interrupt := workflow.WithCancel(ctx)
 	defer interrupt()

@@ -23,7 +23,6 @@ configMapGenerator:
       - reprise.yaml
   - name: reprise-env
     literals:
-      # KEDA dials this address too, from its own namespace.
       - TEMPORAL_ADDRESS=temporal-frontend.temporal.svc.cluster.local:7233
       - TEMPORAL_NAMESPACE=default
       - REPRISE_TASK_QUEUE=reprise

@@ -1,4 +1,4 @@
-# Needs KEDA 2.17 or later. Timers fire without a worker, and the tasks that they leave start one.
+# Needs KEDA 2.17 or later. The bridges say how many workers there is work for, whatever their build IDs.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -10,19 +10,22 @@ spec:
   # Each process may open 16 connections to Postgres.
   maxReplicaCount: 4
   pollingInterval: 5
-  # The scaler sees waiting tasks only, so a worker that keeps up looks idle.
-  cooldownPeriod: 900
-  # While KEDA cannot reach Temporal.
+  # All workers stop once none has had anything to do for this many seconds.
+  cooldownPeriod: 300
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        # Kubernetes does not know which workers are busy, so it is not left to pick some of them.
+        scaleDown: {selectPolicy: Disabled}
+  # While no bridge answers.
   fallback:
     failureThreshold: 3
     replicas: 1
   triggers:
-    - type: temporal
+    - type: metrics-api
       metricType: AverageValue
       metadata:
-        endpointFromEnv: TEMPORAL_ADDRESS
-        namespaceFromEnv: TEMPORAL_NAMESPACE
-        taskQueueFromEnv: REPRISE_TASK_QUEUE
-        queueTypes: workflow,activity
-        targetQueueSize: "20"
-        activationTargetQueueSize: "0"
+        url: http://reprise.reprise.svc.cluster.local:8080/metrics
+        format: prometheus
+        valueLocation: reprise_workers_wanted
+        targetValue: "1"

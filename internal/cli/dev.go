@@ -64,7 +64,7 @@ func (a *app) runDev(ctx context.Context, f *devFlags) (err error) {
 	// SIGHUP is left to end it, since that is how a terminal that closes stops the servers.
 	f.options.Reloading = service.Reloading{File: f.config.file(), Load: func() (*config.Config, error) { return f.loadFor(stack.Env) }}
 	a.startLogging(f.log)
-	if err := service.Migrate(ctx, false); err != nil {
+	if _, err := service.Migrate(ctx, false); err != nil {
 		return err
 	}
 	f.options.Started = func(url string) {

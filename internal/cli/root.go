@@ -94,7 +94,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	section("Run the service:", a.dev(), a.migrate(), a.serve(), a.bridge(), a.worker(), a.doctor())
+	section("Run the service:", a.dev(), a.migrate(), a.serve(), a.bridge(), a.worker(), a.lambda(), a.doctor())
 	section("Operate it:", a.dlq(), a.retries(), a.messages(), a.jobs(), a.routes(), a.duplicates(), a.alerts(), a.audit())
 	root.AddCommand(a.send(), a.policy(), a.versionCommand())
 	return root

@@ -1,16 +1,19 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-mq/reprise/internal/duration"
+	"github.com/reprise-mq/reprise/internal/invocation"
 	"github.com/reprise-mq/reprise/internal/service"
 )
 
@@ -51,6 +54,26 @@ func (f *roleFlags) register(a *app, cmd *cobra.Command, role service.Role) {
 	}
 }
 
+func (f *roleFlags) registerVersion(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.options.Worker.BuildID, "build-id", "", "join a Temporal Worker Deployment as this build")
+	cmd.Flags().StringVar(&f.options.Worker.Deployment, "deployment", "", "with --build-id, the deployment's `name` (default reprise)")
+}
+
+// prepare completes the options with the configuration, and starts the log.
+func (f *roleFlags) prepare(a *app) (err error) {
+	if f.options.Worker.Deployment != "" && f.options.Worker.BuildID == "" {
+		return errors.New("--deployment needs a --build-id, such as this release's version")
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	f.options.Reloading = service.Reloading{File: f.config.file(), Load: f.config.load, Asked: hangups}
+	if f.options.Config, err = f.config.load(); err != nil {
+		return err
+	}
+	a.startLogging(f.log)
+	return nil
+}
+
 func (a *app) role(role service.Role, short, example string) *cobra.Command {
 	var f roleFlags
 	cmd := &cobra.Command{
@@ -61,24 +84,16 @@ func (a *app) role(role service.Role, short, example string) *cobra.Command {
 			"SIGTERM lets the work under way finish; a second signal exits at once.",
 		Example: example,
 		Args:    noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if f.options.Worker.Deployment != "" && f.options.Worker.BuildID == "" {
-				return errors.New("--deployment needs a --build-id, such as this release's version")
-			}
-			hangups := make(chan os.Signal, 1)
-			signal.Notify(hangups, syscall.SIGHUP)
-			f.options.Reloading = service.Reloading{File: f.config.file(), Load: f.config.load, Asked: hangups}
-			if f.options.Config, err = f.config.load(); err != nil {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.prepare(a); err != nil {
 				return err
 			}
-			a.startLogging(f.log)
 			return service.Run(cmd.Context(), f.options)
 		},
 	}
 	f.register(a, cmd, role)
 	if role != service.Bridge {
-		cmd.Flags().StringVar(&f.options.Worker.BuildID, "build-id", "", "join a Temporal Worker Deployment as this build")
-		cmd.Flags().StringVar(&f.options.Worker.Deployment, "deployment", "", "with --build-id, the deployment's `name` (default reprise)")
+		f.registerVersion(cmd)
 	}
 	if role == service.Worker {
 		cmd.Flags().Var(span{&f.options.Worker.ExitWhenIdle}, "exit-when-idle", "exit with 0 after this long without work, such as 30s")
@@ -101,6 +116,32 @@ func (a *app) worker() *cobra.Command {
   reprise worker --config reprise.yaml --listen 0.0.0.0:8080 --build-id 1.4.0`)
 }
 
+func (a *app) lambda() *cobra.Command {
+	var f roleFlags
+	cmd := &cobra.Command{
+		Use:   "lambda",
+		Short: "Run a worker as an AWS Lambda function",
+		Long: "Run a worker as an AWS Lambda function.\n\n" +
+			"Each invocation works until it is idle, or until only the time is left that the attempts under way could need:\n" +
+			"the longest route's timeout plus 10 seconds. A bridge must be running elsewhere.",
+		Example: "  reprise lambda --config reprise.yaml --build-id 1.4.0",
+		Args:    noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.prepare(a); err != nil {
+				return err
+			}
+			return invocation.Serve(cmd.Context(), func(ctx context.Context) error { return service.Run(ctx, f.options) })
+		},
+	}
+	f.options = service.Options{Role: service.Worker, Version: a.version}
+	f.options.Worker.ExitWhenIdle = invocation.DefaultIdle
+	f.config.register(cmd)
+	f.log.register(cmd)
+	f.registerVersion(cmd)
+	cmd.Flags().Var(span{&f.options.Worker.ExitWhenIdle}, "exit-when-idle", "end an invocation after this long without work")
+	return cmd
+}
+
 func (a *app) migrate() *cobra.Command {
 	var log logFlags
 	var moveNamespace bool
@@ -111,10 +152,19 @@ func (a *app) migrate() *cobra.Command {
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.startLogging(log)
-			if err := service.Migrate(cmd.Context(), moveNamespace); err != nil {
+			missing, err := service.Migrate(cmd.Context(), moveNamespace)
+			if err != nil {
 				return err
 			}
-			return a.result(map[string]bool{"up_to_date": true}, "The tables and search attributes are up to date.")
+			result := struct {
+				UpToDate bool     `json:"up_to_date"`
+				Missing  []string `json:"missing_search_attributes,omitempty"`
+			}{true, missing}
+			if len(missing) > 0 {
+				return a.result(result, "The tables are up to date. Workflows will do without the search attributes %s.",
+					strings.Join(missing, ", "))
+			}
+			return a.result(result, "The tables and search attributes are up to date.")
 		},
 	}
 	log.register(cmd)

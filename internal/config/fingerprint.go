@@ -21,9 +21,12 @@ func FileDigest(path string) string {
 func digest(data []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(data)) }
 
 // fingerprint tells versions of a section apart. It covers the TLS files that the section names, unless those are nil.
-func fingerprint[Section any](section Section, files *tlsfiles.Files) string {
+func fingerprint[Section any](section Section, named ...*tlsfiles.Files) string {
 	data, _ := json.Marshal(section) // A section that cannot be marshalled has been refused.
-	if files != nil {
+	for _, files := range named {
+		if files == nil {
+			continue
+		}
 		for _, path := range []string{files.CA, files.Cert, files.Key} {
 			content, _ := os.ReadFile(path) // Likewise one that names a file which cannot be read.
 			data = append(data, content...)

@@ -96,9 +96,9 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 	set(at.key("breaker"), func(spec *route.Spec) { spec.Breaker = route.Breaker(s.Breaker) })
 	set(at.key("dedupe").key("key"), func(spec *route.Spec) { spec.Dedupe = s.Dedupe.build(at.key("dedupe")) })
 	set(at.key("order").key("key"), func(spec *route.Spec) { spec.Order = s.Order.build(at.key("order")) })
-	var tlsFiles *tlsfiles.Files
+	var tlsFiles []*tlsfiles.Files
 	if http := s.Target.HTTP; http != nil {
-		r.Spec.Adaptive, tlsFiles = true, http.TLS
+		r.Spec.Adaptive, tlsFiles = true, http.tlsFiles()
 		set(at.key("target").key("http").key("timeout"), func(spec *route.Spec) { spec.Timeout = http.Timeout })
 	}
 	r.Spec.Policy, r.Spec.Rules = s.Retry.build(at.key("retry"))
@@ -121,7 +121,7 @@ func (s routeSection) build(at place, name, taskQueue string) Route {
 		}
 		r.AutoRedrive = append(r.AutoRedrive, rule)
 	}
-	r.Spec, r.Fingerprint = r.Spec.WithDefaults(), fingerprint(s, tlsFiles)
+	r.Spec, r.Fingerprint = r.Spec.WithDefaults(), fingerprint(s, tlsFiles...)
 	return r
 }
 

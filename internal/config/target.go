@@ -19,6 +19,7 @@ type HTTP struct {
 	Success        *HTTPSuccess      `yaml:"success"`
 	MaxHeaderBytes int               `yaml:"max_header_bytes" range:"positive"`
 	TLS            *tlsfiles.Files   `yaml:"tls"`
+	Auth           *HTTPAuth         `yaml:"auth" blank:"refuse"`
 }
 
 // Target builds the target. It makes no connection.
@@ -35,7 +36,20 @@ func (h *HTTP) Target(spec route.Spec) (target.Target, error) {
 			return nil, err
 		}
 	}
+	if h.Auth != nil {
+		if config.Auth, err = h.issuer(); err != nil {
+			return nil, err
+		}
+	}
 	return target.NewHTTP(config, spec)
+}
+
+// tlsFiles may have nils.
+func (h *HTTP) tlsFiles() []*tlsfiles.Files {
+	if h.Auth != nil && h.Auth.OAuth2 != nil {
+		return []*tlsfiles.Files{h.TLS, h.Auth.OAuth2.TLS}
+	}
+	return []*tlsfiles.Files{h.TLS}
 }
 
 // HTTPSuccess replaces the default rule for which 2xx answers are successes: with the word "status", or with a

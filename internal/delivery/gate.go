@@ -28,7 +28,7 @@ const (
 	restCheck = 200 * time.Millisecond
 )
 
-// Gate admits a route's attempts. Its limits are this process's own; the pause
+// Gate admits a route's attempts. Its concurrency is this process's own; the rate, the pause
 // and the breaker are shared through Postgres. observe.go has what it learns from the attempts.
 type Gate struct {
 	spec  route.Spec
@@ -37,7 +37,9 @@ type Gate struct {
 	// pacing lets one caller at a time reserve from limiter, so that a rising ramp takes effect at once.
 	pacing  sync.Mutex
 	limiter *rate.Limiter
-	state   atomic.Pointer[store.RouteState]
+	// quota is nil for a route without a rate. pacing guards it.
+	quota *quota
+	state atomic.Pointer[store.RouteState]
 	// closed is set once this process has stopped or replaced the route.
 	closed atomic.Bool
 	// probeDue saves asking Postgres for the turn to probe, when that was not free a moment ago.
@@ -53,11 +55,20 @@ type Gate struct {
 	news chan struct{}
 	// report is what other processes have yet to be told.
 	report store.Report
+	// sameWorkers ends when another worker joins the route's task queue, and is then replaced.
+	sameWorkers  context.Context
+	workerJoined context.CancelFunc
 }
 
 func newGate(spec route.Spec, s *store.Store) *Gate {
 	g := &Gate{spec: spec, store: s, slots: newSlots(spec), limiter: rate.NewLimiter(rate.Inf, 1),
 		evidence: newEvidence(spec.Breaker)}
+	g.sameWorkers, g.workerJoined = context.WithCancel(context.Background())
+	if spec.Rate > 0 {
+		g.quota = &quota{rate: spec.Rate, reserve: func(ctx context.Context, stretch, credit time.Duration) (time.Duration, error) {
+			return s.ReserveCalls(ctx, spec.Name, stretch, credit)
+		}}
+	}
 	g.Sync(store.RouteState{Breaker: store.BreakerClosed})
 	return g
 }
@@ -71,6 +82,10 @@ func (g *Gate) Sync(state store.RouteState) {
 		slog.Info("breaker changed", "route", g.spec.Name, "state", state.Breaker, "cause", state.BreakerCause)
 		g.evidence.forgetBefore(now)
 		g.announce()
+	}
+	if before != nil && state.WorkerJoinedAt.After(before.WorkerJoinedAt) {
+		g.workerJoined()
+		g.sameWorkers, g.workerJoined = context.WithCancel(context.Background())
 	}
 	// A worker sees only retries. Without the first deliveries' answers, a few bad messages would look like an outage.
 	g.evidence.answered(state.AnsweredAt)
@@ -98,6 +113,13 @@ func (g *Gate) Hold() string {
 		return "the target is unreachable"
 	}
 	return ""
+}
+
+// UntilWorkerJoins returns a context that ends when another worker begins to poll the route's task queue.
+func (g *Gate) UntilWorkerJoins() context.Context {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.sameWorkers
 }
 
 // OrderlyGroup is as in store.RouteState.
@@ -134,14 +156,33 @@ func (g *Gate) enter(ctx context.Context, probe bool) bool {
 	}
 	g.pacing.Lock()
 	defer g.pacing.Unlock()
-	for g.restLeft() > 0 && allowed() {
-		periodic.Sleep(ctx, min(g.restLeft(), restCheck))
-	}
-	if !allowed() || g.limiter.Wait(ctx) != nil {
+	if !g.awaitTurn(ctx, allowed) || g.limiter.Wait(ctx) != nil {
 		g.leave()
 		return false
 	}
 	return true
+}
+
+// awaitTurn waits out a Retry-After, and for a call of the shared rate. It gives up once the call is no longer allowed.
+func (g *Gate) awaitTurn(ctx context.Context, allowed func() bool) bool {
+	for allowed() {
+		wait := g.restLeft()
+		if wait <= 0 && g.quota != nil {
+			var err error
+			if wait, err = g.quota.wait(ctx); err != nil {
+				// Postgres is down, and could not record the attempt either.
+				return false
+			}
+			if wait <= 0 {
+				g.quota.take()
+			}
+		}
+		if wait <= 0 {
+			return true
+		}
+		periodic.Sleep(ctx, min(wait, restCheck))
+	}
+	return false
 }
 
 func (g *Gate) leave() { g.slots.free() }

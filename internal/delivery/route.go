@@ -73,6 +73,9 @@ func (r *Route) Busy() bool { return r.batches.Load() > 0 }
 // Close lets no further attempt begin.
 func (r *Route) Close() { r.closed.Store(true) }
 
+// Closed reports whether Close has been called.
+func (r *Route) Closed() bool { return r.closed.Load() }
+
 // StopTimeout is how long a stop waits for the attempts under way to finish and be recorded.
 func (r *Route) StopTimeout() time.Duration { return r.Timeout + 10*time.Second }
 

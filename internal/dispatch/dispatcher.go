@@ -42,11 +42,12 @@ const (
 	checkTimeout = 5 * time.Second
 )
 
-// Dispatcher serves every route in the database, whichever process hosts it.
+// Dispatcher serves the routes in the database, whichever process hosts them.
 type Dispatcher struct {
 	store    *store.Store
 	temporal client.Client
 	metrics  *metrics.Metrics
+	serves   func(routeName string) bool
 
 	wake chan struct{}
 	// busy holds the names of the routes that are being dispatched.
@@ -56,9 +57,10 @@ type Dispatcher struct {
 	warnings rate.Sometimes
 }
 
-// New returns a Dispatcher that does nothing until Run.
-func New(s *store.Store, temporal client.Client, m *metrics.Metrics) *Dispatcher {
-	return &Dispatcher{store: s, temporal: temporal, metrics: m, wake: make(chan struct{}, 1), warnings: rate.Sometimes{Interval: 10 * time.Second}}
+// New returns a Dispatcher that does nothing until Run. It starts and signals workflows only for the routes that it serves.
+func New(s *store.Store, temporal client.Client, m *metrics.Metrics, serves func(routeName string) bool) *Dispatcher {
+	return &Dispatcher{store: s, temporal: temporal, metrics: m, serves: serves,
+		wake: make(chan struct{}, 1), warnings: rate.Sometimes{Interval: 10 * time.Second}}
 }
 
 // Wake says that there is new work, so that it need not wait for the next poll.
@@ -78,6 +80,9 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		d.warn(ctx, err)
 		// Each route has its own goroutine, so a storm on one does not delay another.
 		for _, spec := range specs {
+			if !d.serves(spec.Name) {
+				continue
+			}
 			if _, busy := d.busy.LoadOrStore(spec.Name, true); !busy {
 				running.Go(func() {
 					defer d.busy.Delete(spec.Name)
@@ -175,7 +180,7 @@ func (d *Dispatcher) start(ctx context.Context, spec route.Spec, n store.Notice)
 	}
 	in := workflows.RetryInput{
 		Cohort: workflows.Cohort{ID: n.Cohort, Route: spec.Name, PolicyID: n.PolicyID},
-		Status: StatusOf(members), Lease: spec.Lease, ParkedWait: spec.ParkedWait,
+		Status: StatusOf(members), Lease: spec.Lease, ParkedWait: spec.ParkedWait, Without: n.MissingAttributes,
 	}
 	if in.Policy, err = d.store.Policy(ctx, n.PolicyID); err != nil {
 		return 0, err

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,12 +55,13 @@ type Engine struct {
 	Jobs       *redrive.Service
 	Metrics    *metrics.Metrics
 
-	pipeline   *delivery.Pipeline
-	activities *activities.Retry
-	routes     routes
-	calls      calls
-	ran        atomic.Bool
-	failure    chan error
+	pipeline        *delivery.Pipeline
+	activities      *activities.Retry
+	routes          routes
+	calls           calls
+	ran             atomic.Bool
+	failure         chan error
+	durabilityCheck sync.Once
 	// shortestRetention is a time.Duration, or 0 unless SetRetention has been called.
 	shortestRetention atomic.Int64
 
@@ -90,7 +92,11 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	}
 	e.routes.own, e.routes.others = map[string]*supervisor{}, map[string]cachedRoute{}
 	e.calls.accepting, e.calls.stop = context.WithCancel(life)
-	e.Dispatcher = dispatch.New(s, temporal, e.Metrics)
+	// Other processes could not read what this one's codec has written, and a plugin may bring a codec.
+	ownPayloads := options.Temporal.DataConverter != nil || len(options.Temporal.Plugins) > 0
+	e.Dispatcher = dispatch.New(s, temporal, e.Metrics, func(routeName string) bool {
+		return !ownPayloads || e.routes.delivering(routeName) != nil
+	})
 	e.Intake = intake.New(life, s, e.Metrics, e.Dispatcher.Wake)
 	e.Jobs = redrive.New(s, temporal, e.TaskQueue, e.Dispatcher.Wake)
 	e.pipeline = delivery.NewPipeline(life, s, e.Metrics, e.Dispatcher.Wake)
@@ -127,10 +133,22 @@ func (e *Engine) AwaitDatabase(ctx context.Context) error {
 
 // AwaitSchema waits until Postgres answers, and then returns store.ErrSchema if its tables do not match this build.
 func (e *Engine) AwaitSchema(ctx context.Context) error {
-	return await(ctx, "Postgres", func() (bool, error) {
+	err := await(ctx, "Postgres", func() (bool, error) {
 		err := e.Store.CheckSchema(ctx)
 		return !errors.Is(err, store.ErrSchema) && !store.Refused(err), err
 	})
+	if err == nil {
+		e.durabilityCheck.Do(func() { e.warnUnlessDurable(ctx) })
+	}
+	return err
+}
+
+func (e *Engine) warnUnlessDurable(ctx context.Context) {
+	off, _ := e.Store.DurabilityOff(ctx) // If Postgres has just gone, the next statement says so.
+	if len(off) > 0 {
+		slog.Warn("Postgres's commits are not durable, so its crash can lose messages that were acknowledged",
+			"off", strings.Join(off, ", "))
+	}
 }
 
 // await repeats try while it fails and says that the failure may pass.

@@ -108,6 +108,12 @@ func (rs *routes) busy() bool {
 	return slices.ContainsFunc(rs.all(), func(s *supervisor) bool { return s.route.Busy() })
 }
 
+func (rs *routes) closeAll() {
+	for _, s := range rs.all() {
+		s.route.Close()
+	}
+}
+
 func (rs *routes) stopTimeout() time.Duration {
 	longest := 10 * time.Second
 	for _, s := range rs.all() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -24,15 +25,20 @@ import (
 type WorkerOptions struct {
 	// Jobs has the worker run redrive jobs, and so poll the engine's task queue even if no route uses it.
 	Jobs bool
-	// ExitWhenIdle makes RunWorker return once no activity has run for this long.
+	// ExitWhenIdle makes RunWorker return once no activity has run for this long. If
+	// its context has a deadline, it also stops in time to record every attempt by then.
 	ExitWhenIdle time.Duration
 	// BuildID joins a Temporal Worker Deployment, whose workflows move to its
 	// current version as they wake. Deployment names it; the default is "reprise".
 	BuildID, Deployment string
 }
 
-// workerCheck is how often RunWorker compares its task queues with the routes, and looks at whether it is idle.
-const workerCheck = 100 * time.Millisecond
+const (
+	// workerCheck is how often RunWorker compares its task queues with the routes, and looks at whether it is idle.
+	workerCheck = 100 * time.Millisecond
+	// shortestRun is the least time for which it is worth polling.
+	shortestRun = time.Second
+)
 
 // workers are the Temporal workers of one RunWorker, by task queue.
 type workers struct {
@@ -53,6 +59,10 @@ func (e *Engine) RunWorker(ctx context.Context, options WorkerOptions) error {
 	defer stopWorking()
 	w.stopping.Go(func() { e.confirmWorking(working) })
 	w.activity.touch()
+	lastCall, err := w.lastCall(ctx)
+	if err != nil {
+		return err
+	}
 	if options.BuildID != "" {
 		slog.Info("this build gets work only once it is its deployment's current version", "build_id", options.BuildID)
 	}
@@ -72,9 +82,27 @@ func (e *Engine) RunWorker(ctx context.Context, options WorkerOptions) error {
 			return nil
 		case err := <-w.fatal:
 			return err
+		case <-lastCall:
+			slog.Info("exiting: too little time is left to begin an attempt")
+			e.routes.closeAll()
+			return nil
 		case <-tick:
 		}
 	}
+}
+
+// lastCall returns a channel that says when to begin no more attempts. It is nil for a worker without a deadline.
+func (w *workers) lastCall(ctx context.Context) (<-chan time.Time, error) {
+	deadline, limited := ctx.Deadline()
+	if !limited || w.options.ExitWhenIdle == 0 {
+		return nil, nil
+	}
+	left, needed := time.Until(deadline), w.routes.stopTimeout()
+	if left < needed+shortestRun {
+		return nil, fmt.Errorf("only %s is left before the deadline, and an attempt may need %s, the longest route's timeout "+
+			"plus 10s: allow the worker more time, such as Lambda's 15m, or lower that timeout", left.Round(time.Second), needed)
+	}
+	return time.After(left - needed), nil
 }
 
 // follow starts a worker on each task queue that needs one, and stops the others.
@@ -99,14 +127,14 @@ func (w *workers) follow(ctx context.Context) error {
 			if err == nil {
 				w.polling[queue] = started
 			}
-			_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
 			_, noNamespace := errors.AsType[*serviceerror.NamespaceNotFound](err)
-			return !denied && !noNamespace, err
+			return !isDenied(err) && !noNamespace, err
 		})
 		if err != nil {
 			return err
 		}
 		w.activity.touch()
+		_ = w.Store.AnnounceWorker(ctx, queue) // Without it, the others keep the cohorts that they have until their next retries.
 	}
 	return nil
 }

@@ -43,20 +43,21 @@ var (
 // Gauges reads the state of every route from Postgres at each scrape. All processes would report the same.
 type Gauges struct {
 	store *store.Store
+	queue TaskQueue
 
 	// mu also keeps scrapes to one connection.
 	mu          sync.Mutex
-	overdue     map[string]time.Duration
+	overdue     map[string]store.Overdue
 	overdueNext time.Time
 }
 
 // NewGauges returns a collector to register.
-func NewGauges(s *store.Store) *Gauges { return &Gauges{store: s} }
+func NewGauges(s *store.Store, queue TaskQueue) *Gauges { return &Gauges{store: s, queue: queue} }
 
 // Describe implements prometheus.Collector.
 func (g *Gauges) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{databaseUp, backlog, overdue, parked, oldestParked, breaker, paused,
-		blocked, oldestBlocked, troubles, sourceLag, oldestUnread, silent} {
+		blocked, oldestBlocked, troubles, sourceLag, oldestUnread, silent, workersWanted} {
 		descriptions <- d
 	}
 }
@@ -76,6 +77,9 @@ func (g *Gauges) Collect(series chan<- prometheus.Metric) {
 		return
 	}
 	g.refreshOverdue(ctx)
+	if wanted, known := g.workersWanted(ctx); known {
+		set(workersWanted, float64(wanted))
+	}
 	for _, r := range routes {
 		set(backlog, float64(r.Backlog), r.Name)
 		set(parked, float64(r.Parked), r.Name)
@@ -99,7 +103,7 @@ func (g *Gauges) Collect(series chan<- prometheus.Metric) {
 			set(breaker, oneIf(r.Breaker == string(state)), r.Name, string(state))
 		}
 		if g.overdue != nil {
-			set(overdue, oneIf(r.Backlog > 0)*g.overdue[r.Name].Seconds(), r.Name)
+			set(overdue, oneIf(r.Backlog > 0)*g.overdue[r.Name].Longest.Seconds(), r.Name)
 		}
 	}
 }

@@ -27,6 +27,8 @@ type Spec struct {
 	TaskQueue string `json:"task_queue"`
 	// Hosted is true when a Go program, not the service, runs the route's attempts.
 	Hosted bool `json:"hosted"`
+	// OnDemand means that the program runs only while it has work, so its absence does not show that the route is unused.
+	OnDemand bool `json:"on_demand,omitempty"`
 	// HandsBack is true when the target is a consumer group.
 	HandsBack bool `json:"hands_back,omitempty"`
 
@@ -39,7 +41,7 @@ type Spec struct {
 	UnsafeToRepeat bool `json:"unsafe_to_repeat"`
 
 	Timeout time.Duration `json:"timeout"`
-	// Concurrency and Rate (attempts a second; 0 is no limit) apply per process.
+	// Concurrency applies to each process, and Rate (attempts a second; 0 is no limit) to all of them together.
 	Concurrency int     `json:"concurrency"`
 	Rate        float64 `json:"rate"`
 	// Adaptive makes Concurrency a ceiling, below which the route finds what its target takes.

@@ -25,7 +25,8 @@ func (p *process) listen() (net.Listener, error) {
 	registry := p.engine.Metrics.Registry
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if p.Role.bridges() {
-		registry.MustRegister(metrics.NewGauges(p.engine.Store))
+		queue := metrics.TaskQueue{Temporal: p.engine.Temporal, Namespace: p.engine.Namespace, Name: p.engine.TaskQueue}
+		registry.MustRegister(metrics.NewGauges(p.engine.Store, queue))
 	}
 	options := api.Options{
 		Engine:     p.engine,

@@ -72,16 +72,21 @@ func open(ctx context.Context, cfg *config.Config) (*engine.Engine, error) {
 
 // Migrate brings the tables and Temporal's search attributes up to date. Only with
 // moveNamespace does it accept another Temporal namespace than the database's.
-func Migrate(ctx context.Context, moveNamespace bool) error {
+// It returns the names of the attributes that the namespace still lacks.
+func Migrate(ctx context.Context, moveNamespace bool) (missing []string, err error) {
 	e, err := open(ctx, &config.Config{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer e.Close()
+	migrate := e.Migrate
 	if moveNamespace {
-		return e.MoveNamespace(ctx)
+		migrate = e.MoveNamespace
 	}
-	return e.Migrate(ctx)
+	if err := migrate(ctx); err != nil {
+		return nil, err
+	}
+	return e.Store.MissingAttributes(ctx)
 }
 
 // gcPercent lets the heap grow to four times its live size between collections. The live heap is small

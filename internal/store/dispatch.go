@@ -172,6 +172,8 @@ type Notice struct {
 	PolicyID int32
 	// Until is when the notice falls due again, unless it is marked as sent.
 	Until time.Time
+	// MissingAttributes are the search attributes that the workflow must do without.
+	MissingAttributes []string
 }
 
 // TakeNotices leases up to limit of a route's notices, starts first.
@@ -182,7 +184,8 @@ func (s *Store) TakeNotices(ctx context.Context, routeName string, limit int, le
 		update reprise.cohorts set notify_at = now() + $3 where id = any(array(
 			select id from reprise.cohorts where route = $1 and notify_at <= now() and phase <> 'gathering'
 			order by phase = 'started', notify_at limit $2 for no key update skip locked))
-		returning id, workflow_id, phase = 'started', policy, notify_at`, routeName, limit, lease)
+		returning id, workflow_id, phase = 'started', policy, notify_at,
+			(select missing_attributes from reprise.temporal)`, routeName, limit, lease)
 }
 
 // MarkSent clears a notice, unless a newer change has raised it again, and sets

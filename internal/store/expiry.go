@@ -126,7 +126,8 @@ func (s *Store) ExpireRoutes(ctx context.Context, unseenFor time.Duration) error
 	return transact(ctx, s.pool, func(tx pgx.Tx) error {
 		// Whoever adds a message holds a lock on its route, so the counts are complete once we have these.
 		unseen, err := collect(ctx, tx, pgx.RowTo[string],
-			`select name from reprise.routes where seen_at < now() - $1::interval for update skip locked`, unseenFor)
+			`select name from reprise.routes where seen_at < now() - $1::interval and not spec ? 'on_demand'
+			for update skip locked`, unseenFor)
 		if err != nil {
 			return err
 		}

@@ -49,7 +49,7 @@ type database struct {
 }
 
 func openDatabase(t *testing.T, url string) *database {
-	s, err := store.Open(t.Context(), url)
+	s, err := store.Open(t.Context(), stacktest.Shared(t).Pooled(t, url))
 	require.NoError(t, err)
 	t.Cleanup(s.Close)
 	sql, err := pgxpool.New(t.Context(), url)

@@ -7,26 +7,45 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Overdue returns, for each route that has one, how long ago its most overdue
-// message should have been attempted. It reads the whole backlog, because an index
-// on due_at would slow every retry.
-func (s *Store) Overdue(ctx context.Context) (map[string]time.Duration, error) {
-	rows, err := s.pool.Query(ctx, `select route, now() - min(due_at) from reprise.ledger l
-		where route = any(array(select name from reprise.routes)) and state in ('waiting', 'redriving')
-			and due_at < now() and not `+isClaimed("true")+` group by route`)
+// Overdue is a route's messages whose time has come.
+type Overdue struct {
+	// Longest is how long ago the most overdue one that has no attempt under way should have had it.
+	Longest time.Duration
+	// Messages counts them, with those that are being attempted.
+	Messages int
+}
+
+// Overdue has an entry for each route that has such messages. It reads the whole
+// backlog, because an index on due_at would slow every retry.
+func (s *Store) Overdue(ctx context.Context) (map[string]Overdue, error) {
+	rows, err := s.pool.Query(ctx, `
+		select route, coalesce(now() - min(due_at) filter (where not `+isClaimed("true")+`), '0'), count(*)
+		from reprise.ledger l
+		where route = any(array(select name from reprise.routes)) and state in ('waiting', 'redriving') and due_at < now()
+		group by route`)
 	if err != nil {
 		return nil, err
 	}
 	var (
 		name    string
-		age     time.Duration
-		overdue = map[string]time.Duration{}
+		one     Overdue
+		overdue = map[string]Overdue{}
 	)
-	_, err = pgx.ForEachRow(rows, []any{&name, &age}, func() error {
-		overdue[name] = age
+	_, err = pgx.ForEachRow(rows, []any{&name, &one.Longest, &one.Messages}, func() error {
+		overdue[name] = one
 		return nil
 	})
 	return overdue, err
+}
+
+// durabilityOff lists those of the settings that keep a commit through a crash which are off.
+const durabilityOff = `array(select name from unnest('{fsync,full_page_writes,synchronous_commit}'::text[]) name
+	where current_setting(name) = 'off')`
+
+// DurabilityOff is Server.SettingsOff alone.
+func (s *Store) DurabilityOff(ctx context.Context) (settings []string, err error) {
+	err = s.pool.QueryRow(ctx, `select `+durabilityOff).Scan(&settings)
+	return settings, err
 }
 
 // Server is what Postgres says of itself and of this user's rights.
@@ -45,7 +64,7 @@ type Server struct {
 func (s *Store) DescribeServer(ctx context.Context) (Server, error) {
 	rows, err := s.pool.Query(ctx, `
 		select current_setting('server_version'), quote_ident(current_user), current_setting('server_encoding'),
-			array(select name from pg_settings where name in ('fsync', 'synchronous_commit', 'full_page_writes') and setting = 'off' order by name),
+			`+durabilityOff+`,
 			current_setting('autovacuum')::boolean, current_setting('transaction_read_only')::boolean,
 			current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
 				- (select sum(numbackends) from pg_stat_database),

@@ -9,10 +9,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 	"golang.org/x/time/rate"
 
 	"github.com/reprise-mq/reprise/schema"
@@ -28,16 +28,19 @@ var ErrSchema = errors.New("wrong database schema")
 // interruption it goes on from where it was. It leaves a newer schema as it is.
 func (s *Store) Migrate(ctx context.Context) error {
 	ctx = withoutDeadline(ctx)
-	// "if not exists" alone can fail when two sessions run it at once.
-	if _, err := s.pool.Exec(ctx, fmt.Sprintf(`select pg_advisory_xact_lock(%d); create schema if not exists reprise`, migrationLock)); err != nil {
-		return fmt.Errorf("create schema: %w", err)
-	}
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 3600))
+	turn, err := s.lockMigrations(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("migrate: %w", err)
+	}
+	defer func() { _ = turn.Rollback(ctx) }() // If that fails, the connection is closed, which frees the lock too.
+
+	// "if not exists" would need the right to create schemas even where this one is there.
+	_, err = s.pool.Exec(ctx, `do $$ begin if to_regnamespace('reprise') is null then create schema reprise; end if; end $$`)
+	if err != nil {
+		return fmt.Errorf("create the schema reprise (or have an administrator create it for this role): %w", err)
 	}
 	provider, err := goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(s.pool), schema.Migrations,
-		goose.WithTableName("reprise.migrations"), goose.WithSessionLocker(locker), goose.WithDisableGlobalRegistry(true),
+		goose.WithTableName("reprise.migrations"), goose.WithDisableGlobalRegistry(true),
 		goose.WithGoMigrations(goose.NewGoMigration(copyV1Version, &goose.GoFunc{RunDB: copyV1Messages}, nil)))
 	if err != nil {
 		return err
@@ -47,6 +50,20 @@ func (s *Store) Migrate(ctx context.Context) error {
 		return fmt.Errorf("migrate: %w", err)
 	}
 	return s.CheckSchema(ctx)
+}
+
+// lockMigrations waits for other migrations to end, and keeps new ones waiting until the returned
+// transaction ends. A session's lock would stay behind on a pooler's connection.
+func (s *Store) lockMigrations(ctx context.Context) (pgx.Tx, error) {
+	tx, err := s.hot.BeginTx(ctx, pgx.TxOptions{BeginQuery: `begin isolation level read committed;
+		set local idle_in_transaction_session_timeout = 0; set local statement_timeout = 0; set local lock_timeout = 0`})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := tx.Exec(ctx, fmt.Sprintf(`select pg_advisory_xact_lock(%d)`, migrationLock)); err != nil {
+		return nil, errors.Join(err, tx.Rollback(ctx))
+	}
+	return tx, nil
 }
 
 const (

@@ -45,6 +45,18 @@ func (s *Store) MoveNamespace(ctx context.Context, namespace string) error {
 	})
 }
 
+// SetMissingAttributes records which search attributes the namespace lacks, for the workflows that start from now on.
+func (s *Store) SetMissingAttributes(ctx context.Context, names []string) error {
+	_, err := s.pool.Exec(ctx, `update reprise.temporal set missing_attributes = coalesce($1::text[], '{}')`, names)
+	return err
+}
+
+// MissingAttributes returns what SetMissingAttributes recorded.
+func (s *Store) MissingAttributes(ctx context.Context) (names []string, err error) {
+	err = s.pool.QueryRow(ctx, `select (select missing_attributes from reprise.temporal)`).Scan(&names)
+	return names, err
+}
+
 // InstallationID is random, and tells this database's workflows from another's.
 func (s *Store) InstallationID(ctx context.Context) (string, error) {
 	if id := s.installationID.Load(); id != nil {

@@ -29,7 +29,8 @@ func (s *Store) RegisterRoute(ctx context.Context, spec route.Spec) (map[string]
 	err := transact(ctx, s.pool, func(tx pgx.Tx) error {
 		tag, err := tx.Exec(ctx, `
 			insert into reprise.routes as r (name, spec) values ($1, $2)
-			on conflict (name) do update set spec = excluded.spec, registered_at = now(), seen_at = now(), removed = false
+			on conflict (name) do update set spec = excluded.spec, registered_at = now(), seen_at = now(), removed = false,
+				rate_reserved_until = case when r.spec->'rate' = excluded.spec->'rate' then r.rate_reserved_until end
 			where not $3 or (r.spec->'hosted')::boolean or r.removed and not `+holdsUnfinished, spec.Name, spec, spec.Hosted)
 		if err != nil {
 			return err
@@ -78,6 +79,13 @@ func (s *Store) ConfirmRoutes(ctx context.Context, names []string, policies []in
 func (s *Store) ConfirmWorking(ctx context.Context, taskQueues []string) error {
 	_, err := s.pool.Exec(ctx, `update reprise.routes set worked_at = now() where name = any(array(
 		select name from reprise.routes where spec->>'task_queue' = any($1) for no key update skip locked))`, taskQueues)
+	return err
+}
+
+// AnnounceWorker tells the workers of a task queue that another has begun to poll it.
+func (s *Store) AnnounceWorker(ctx context.Context, taskQueue string) error {
+	_, err := s.pool.Exec(ctx, `update reprise.routes set worker_joined_at = now() where name = any(array(
+		select name from reprise.routes where spec->>'task_queue' = $1 order by name for no key update))`, taskQueue)
 	return err
 }
 

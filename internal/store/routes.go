@@ -37,6 +37,8 @@ type RouteState struct {
 	ProbeDue bool
 	// AnsweredAt is when the target last answered any process, by this process's clock, or zero.
 	AnsweredAt time.Time
+	// WorkerJoinedAt is when a worker last began to poll the route's task queue.
+	WorkerJoinedAt time.Time
 }
 
 // Route is a route as it was last registered.
@@ -49,7 +51,7 @@ type Route struct {
 
 const routeStateColumns = `name, paused, breaker, breaker_changed_at, coalesce(now() - breaker_changed_at, '0'), breaker_cause,
 	coalesce(breaker = 'open' and not paused and probe_at <= now(), false),
-	(select clock_timestamp() - at from reprise.answers where route = name), orderly_group`
+	(select clock_timestamp() - at from reprise.answers where route = name), orderly_group, worker_joined_at`
 
 // scanRouteState takes the time before the query was sent, so that a slow answer cannot make AnsweredAt too late.
 func scanRouteState(row pgx.Row, asked time.Time, more ...any) (RouteState, error) {
@@ -59,7 +61,7 @@ func scanRouteState(row pgx.Row, asked time.Time, more ...any) (RouteState, erro
 		silence   *time.Duration
 	)
 	err := row.Scan(append([]any{&r.Name, &r.Paused, &r.Breaker, &changedAt, &r.BreakerAge, &r.BreakerCause,
-		&r.ProbeDue, &silence, &r.OrderlyGroup}, more...)...)
+		&r.ProbeDue, &silence, &r.OrderlyGroup, &r.WorkerJoinedAt}, more...)...)
 	r.BreakerChangedAt = orZero(changedAt)
 	if silence != nil {
 		r.AnsweredAt = asked.Add(-*silence)
@@ -105,6 +107,20 @@ func (s *Store) RouteStates(ctx context.Context) ([]RouteState, error) {
 	asked := time.Now()
 	return collect(ctx, s.hot, func(row pgx.CollectableRow) (RouteState, error) { return scanRouteState(row, asked) },
 		`select `+routeStateColumns+` from reprise.routes order by name`)
+}
+
+// ReserveCalls reserves the next stretch of a route's rate for the caller alone, and returns how long it is until
+// that begins. An unused stretch that ended less than credit ago can still be had, which makes up for the round trip.
+func (s *Store) ReserveCalls(ctx context.Context, routeName string, stretch, credit time.Duration) (wait time.Duration, err error) {
+	var batch pgx.Batch
+	// A crash that loses this lasts longer than the reservation.
+	batch.Queue(`select set_config('synchronous_commit', 'off', true)`)
+	batch.Queue(`update reprise.routes
+		set rate_reserved_until = greatest(rate_reserved_until, clock_timestamp() - $3::interval) + $2::interval
+		where name = $1 returning rate_reserved_until - $2::interval - clock_timestamp()`, routeName, stretch, credit).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&wait) })
+	err = send(ctx, s.hot, &batch)
+	return wait, err
 }
 
 // SetPaused pauses or resumes a route's attempts, or returns ErrNotFound.

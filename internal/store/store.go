@@ -14,13 +14,11 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -28,11 +26,9 @@ import (
 var ErrNotFound = errors.New("not found")
 
 const (
-	poolSize = 8
 	// workTimeout bounds a statement that carries messages, and searchTimeout any other.
 	workTimeout   = time.Minute
 	searchTimeout = 5 * time.Minute
-	pingTimeout   = 5 * time.Second
 )
 
 // Store is safe for concurrent use.
@@ -44,40 +40,6 @@ type Store struct {
 	// policies maps an ID to its reprise.Policy, which never changes.
 	policies       sync.Map
 	installationID atomic.Pointer[string]
-}
-
-// Open prepares connections to the database without making one yet.
-func Open(ctx context.Context, url string) (*Store, error) {
-	if url == "" {
-		return nil, errors.New("no database: set DATABASE_URL, such as postgres://reprise@localhost/reprise")
-	}
-	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
-		return nil, fmt.Errorf("read the database URL: %w", err)
-	}
-	config.MaxConns = max(config.MaxConns, poolSize)
-	if config.ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
-		// This also plans each statement anew, so no plan outlives the size of table that it was made for.
-		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	}
-	keepsConnection := config.ConnConfig.OnPgError
-	config.ConnConfig.OnPgError = func(conn *pgconn.PgConn, refusal *pgconn.PgError) bool {
-		// A connection that was opened during a failover stays read-only after it, so it is replaced.
-		return refusal.Code != readOnly && keepsConnection(conn, refusal)
-	}
-	config.PingTimeout = pingTimeout
-	forSearches := config.Copy()
-	config.ConnConfig.Tracer, forSearches.ConnConfig.Tracer = deadline(workTimeout), deadline(searchTimeout)
-	hot, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	pool, err := pgxpool.NewWithConfig(ctx, forSearches)
-	if err != nil {
-		hot.Close()
-		return nil, err
-	}
-	return &Store{hot: hot, pool: pool}, nil
 }
 
 // Ping reports whether Postgres would take a write. It writes nothing.

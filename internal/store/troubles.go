@@ -45,7 +45,8 @@ type Stall struct {
 }
 
 // Stalls may read the whole backlog of each route that has no attempt under way. A route without a worker has
-// been silent for workerGone. One with a worker counts only once a message is overdue by more than any batching.
+// been silent for workerGone, and counts once a worker that is started on demand would have come. One with
+// a worker counts only once a message is overdue by more than any batching.
 func (s *Store) Stalls(ctx context.Context, workerGone time.Duration) ([]Stall, error) {
 	return search(ctx, s.pool, pgx.RowToStructByPos[Stall], `
 		select name, spec->>'task_queue', has_worker
@@ -55,7 +56,7 @@ func (s *Store) Stalls(ctx context.Context, workerGone time.Duration) ([]Stall, 
 			and name not in (select route from reprise.cohorts where id in (select cohort from reprise.claims
 				where not reprise.lapsed(lease_until)))
 			and exists (select from reprise.ledger where route = r.name and state in ('waiting', 'redriving')
-				and due_at < now() - case when has_worker then interval '2 minutes' else '0' end offset 0)
+				and due_at < now() - case when has_worker then interval '2 minutes' else '5 seconds' end offset 0)
 			and not exists (select from reprise.answers where route = r.name and has_worker and at > now() - interval '1 minute')`,
 		workerGone)
 }

@@ -9,6 +9,10 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Files names PEM files: the authorities to trust in place of the system's, and a client certificate with its key.
@@ -39,9 +43,25 @@ func (t *Files) Load() (*tls.Config, error) {
 			return nil, fmt.Errorf("tls.cert and tls.key must name the PEM files of a certificate and its key: %w",
 				withoutPath(err))
 		}
-		config.Certificates = []tls.Certificate{pair}
+		config.Certificates, config.GetClientCertificate = []tls.Certificate{pair}, t.renewing(&pair)
 	}
 	return config, nil
+}
+
+// renewing reads the client certificate again, at most once a second, so that one which is replaced before it
+// expires is used without a reload. While the files do not make a pair, as half-way through that, it keeps the last.
+func (t *Files) renewing(first *tls.Certificate) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	var latest atomic.Pointer[tls.Certificate]
+	latest.Store(first)
+	reading := &rate.Sometimes{Interval: time.Second}
+	return func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		reading.Do(func() {
+			if pair, err := tls.LoadX509KeyPair(t.Cert, t.Key); err == nil {
+				latest.Store(&pair)
+			}
+		})
+		return latest.Load(), nil
+	}
 }
 
 func withoutPath(err error) error {

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -75,4 +76,22 @@ func TestKubernetesConfigurationParses(t *testing.T) {
 	d.Configure(string(config))
 	d.Runner = d.Runner.With("REPRISE_TOKEN=" + strings.Repeat("x", 32))
 	require.Contains(t, d.MustRun("policy", "show", "orders"), "4h45m40s")
+}
+
+func TestComposeRunsTheVersionsThatTheTestsRun(t *testing.T) {
+	t.Parallel()
+	read := func(path string) string { return string(succeeds(os.ReadFile("../../" + path))(t)) }
+	tested := map[string]struct{ file, format string }{
+		"postgres":               {"scripts/setup.sh", "other_postgres_versions=(%s "},
+		"temporalio/server":      {"stack/go.mod", "go.temporal.io/server v%s\n"},
+		"temporalio/admin-tools": {"stack/go.mod", "go.temporal.io/server v%s\n"},
+		"temporalio/ui":          {"stack/go.mod", "ui-server/v2 v%s\n"},
+		"apache/rocketmq":        {"stack/jars.go", "%q"},
+	}
+	images := regexp.MustCompile(`image: (\S+):([\d.]+)`).FindAllStringSubmatch(read("docker-compose.yml"), -1)
+	require.GreaterOrEqual(t, len(images), len(tested))
+	for _, image := range images {
+		where := tested[image[1]]
+		require.Contains(t, read(where.file), fmt.Sprintf(where.format, image[2]), image[0])
+	}
 }

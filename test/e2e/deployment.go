@@ -46,12 +46,19 @@ type Deployment struct {
 // New migrates a fresh database on the given stack, and writes config as reprise.yaml.
 func New(t testing.TB, stack stacktest.Env, config string) *Deployment {
 	t.Helper()
+	d := Unmigrated(t, stack, config)
+	d.MustRun("migrate")
+	return d
+}
+
+// Unmigrated is New with an empty database.
+func Unmigrated(t testing.TB, stack stacktest.Env, config string) *Deployment {
+	t.Helper()
 	_, err := Binary()
 	require.NoError(t, err)
 	d := &Deployment{DatabaseURL: stack.NewDatabase(t), TaskQueue: stacktest.Name(t, "queue"), t: t}
 	d.Runner = Runner{Dir: t.TempDir(), Env: stack.Environ()}.With("DATABASE_URL="+d.DatabaseURL, "REPRISE_TASK_QUEUE="+d.TaskQueue)
 	d.Configure(config)
-	d.MustRun("migrate")
 	return d
 }
 

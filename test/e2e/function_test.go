@@ -83,13 +83,22 @@ func order(i int) string { return fmt.Sprintf(`{"order":%d}`, i) }
 
 // submitOrders hands in orders 0 to count-1 as failures, with the IDs m0 and up.
 func submitOrders(t *testing.T, d *e2e.Deployment, route string, count int) {
-	messages := make([]wire.IntakeMessage, count)
-	for i := range messages {
-		messages[i] = wire.IntakeMessage{ID: fmt.Sprint("m", i), Topic: "orders", Body: order(i), Error: fmt.Sprintf("payment %d: no such account", 1000+i)}
-	}
-	result, err := d.Client().Submit(d.Context(), route, messages...)
+	submitRange(t, d, route, 0, count)
+}
+
+// submitRange is submitOrders for those from first up to, but without, end.
+func submitRange(t *testing.T, d *e2e.Deployment, route string, first, end int) {
+	result, err := d.Client().Submit(d.Context(), route, failedOrders(first, end)...)
 	require.NoError(t, err)
-	require.Equal(t, count, result.Accepted)
+	require.Equal(t, end-first, result.Accepted)
+}
+
+func failedOrders(first, end int) (messages []wire.IntakeMessage) {
+	for i := first; i < end; i++ {
+		messages = append(messages, wire.IntakeMessage{ID: fmt.Sprint("m", i), Topic: "orders", Body: order(i),
+			Error: fmt.Sprintf("payment %d: no such account", 1000+i)})
+	}
+	return messages
 }
 
 func awaitOutput(d *e2e.Deployment, want string, args ...string) {

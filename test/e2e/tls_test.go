@@ -49,8 +49,8 @@ func newIdentity(t *testing.T) identity {
 }
 
 // secureTemporal ends TLS in front of the real server, and returns its address.
-// If apiKey is set, it refuses each call that lacks it.
-func secureTemporal(t *testing.T, config *tls.Config, apiKey string) string {
+// If apiKey is set, it refuses each call that lacks it. It also refuses those that denied, unless nil, is true of.
+func secureTemporal(t *testing.T, config *tls.Config, apiKey string, denied func(method string) bool) string {
 	var plain http.Protocols
 	plain.SetUnencryptedHTTP2(true)
 	quiet := log.New(io.Discard, "", 0)
@@ -59,6 +59,13 @@ func secureTemporal(t *testing.T, config *tls.Config, apiKey string) string {
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if apiKey != "" && r.Header.Get("Authorization") != "Bearer "+apiKey {
 			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		if denied != nil && denied(r.URL.Path) {
+			const permissionDenied = "7"
+			w.Header().Set("Content-Type", "application/grpc")
+			w.Header().Set("Grpc-Status", permissionDenied)
+			w.Header().Set("Grpc-Message", "Request unauthorized.")
 			return
 		}
 		proxy.ServeHTTP(w, r)
@@ -86,7 +93,7 @@ func TestTemporalsStandardVariablesSecureTheConnection(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			address := secureTemporal(t, &tls.Config{Certificates: []tls.Certificate{server.Certificate}, ClientAuth: c.clientAuth, ClientCAs: callers}, c.apiKey)
+			address := secureTemporal(t, &tls.Config{Certificates: []tls.Certificate{server.Certificate}, ClientAuth: c.clientAuth, ClientCAs: callers}, c.apiKey, nil)
 			f := newFunction(t, succeed)
 			d, route := deploy(t, f, "retry: {schedule: 100ms}")
 			d.Runner = d.Runner.With("TEMPORAL_ADDRESS=" + address).With(c.wrong...)

@@ -75,9 +75,9 @@ func Run(ctx context.Context, options Options) []Finding {
 		running                  sync.WaitGroup
 	)
 	running.Go(func() {
-		findings, routes := checkPostgres(ctx, options.Engine.DatabaseURL)
-		running.Go(func() { broker = checkRocketMQ(ctx, options.Config, routes) })
-		servers = append(findings, checkTemporal(ctx, options, routes)...)
+		findings, found := checkPostgres(ctx, options.Engine.DatabaseURL)
+		running.Go(func() { broker = checkRocketMQ(ctx, options.Config, found.routes) })
+		servers = append(findings, checkTemporal(ctx, options, found)...)
 	})
 	running.Go(func() { targets = eachRoute(ctx, options.Config.Routes, checkHTTPTarget) })
 	running.Wait()

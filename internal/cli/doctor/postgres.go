@@ -11,8 +11,12 @@ import (
 	"github.com/reprise-mq/reprise/internal/view"
 )
 
-// connectionsPerProcess is what the store's two pools hold when both are full.
-const connectionsPerProcess = 16
+// stored is what the other checks need from the database.
+type stored struct {
+	routes []storedRoute
+	// missingAttributes are the search attributes that workflows are started without.
+	missingAttributes []string
+}
 
 // storedRoute is a route that some process has registered.
 type storedRoute struct {
@@ -25,39 +29,42 @@ type storedRoute struct {
 
 func (r storedRoute) isHeld() bool { return r.Removed || r.Paused || r.Breaker == store.BreakerOpen }
 
-func checkPostgres(ctx context.Context, url string) ([]Finding, []storedRoute) {
+func checkPostgres(ctx context.Context, url string) ([]Finding, stored) {
 	const c = check("postgres")
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	s, err := store.Open(ctx, url)
 	if err != nil {
-		return []Finding{c.fail(err.Error(), "set DATABASE_URL in the form postgres://USER:PASSWORD@HOST:5432/DATABASE")}, nil
+		return []Finding{c.fail(err.Error(), "set DATABASE_URL in the form postgres://USER:PASSWORD@HOST:5432/DATABASE")}, stored{}
 	}
 	defer s.Close()
 	server, err := s.DescribeServer(ctx)
 	switch {
 	case store.Refused(err):
-		return []Finding{c.fail(err.Error(), "correct the user, password or database in DATABASE_URL, or create them")}, nil
+		return []Finding{c.fail(err.Error(), "correct the user, password or database in DATABASE_URL, or create them")}, stored{}
 	case err != nil:
-		return []Finding{c.fail(err.Error(), "start Postgres, or correct the host, port and sslmode in DATABASE_URL")}, nil
+		return []Finding{c.fail(err.Error(), "start Postgres, or correct the host, port and sslmode in DATABASE_URL")}, stored{}
 	}
-	findings := []Finding{c.ok("version %s", server.Version), checkDurability(server), checkSettings(server), checkPrivileges(server)}
+	findings := []Finding{c.ok("version %s", server.Version), checkDurability(server), checkSettings(server, s.Connections()), checkPrivileges(server)}
 	if len(server.Forbidden) > 0 {
-		return findings, nil
+		return findings, stored{}
 	}
 
 	const schema = check("postgres.schema")
-	routes, err := readRoutes(ctx, s)
+	var found stored
+	if found.routes, err = readRoutes(ctx, s); err == nil {
+		found.missingAttributes, err = s.MissingAttributes(ctx)
+	}
 	switch {
 	case errors.Is(err, store.ErrSchema):
 		// The error ends in its fix.
 		cut := strings.LastIndex(err.Error(), ": ")
-		return append(findings, schema.fail(err.Error()[:cut], err.Error()[cut+2:])), nil
+		return append(findings, schema.fail(err.Error()[:cut], err.Error()[cut+2:])), stored{}
 	case err != nil:
-		return append(findings, schema.fail(err.Error(), "look for long locks in pg_stat_activity, and at the server's log")), nil
+		return append(findings, schema.fail(err.Error(), "look for long locks in pg_stat_activity, and at the server's log")), stored{}
 	}
 	findings = append(findings, schema.ok("up to date"))
-	for _, r := range routes {
+	for _, r := range found.routes {
 		if r.Removed {
 			findings = append(findings, describeRemoved(r))
 		} else if r.Paused || r.Breaker != store.BreakerClosed {
@@ -72,7 +79,7 @@ func checkPostgres(ctx context.Context, url string) ([]Finding, []storedRoute) {
 			}
 		}
 	}
-	return findings, routes
+	return findings, found
 }
 
 func checkDurability(server store.Server) Finding {
@@ -84,7 +91,7 @@ func checkDurability(server store.Server) Finding {
 		"set each to on: in postgresql.conf, and wherever the database, the role or DATABASE_URL overrides it")
 }
 
-func checkSettings(server store.Server) Finding {
+func checkSettings(server store.Server, connectionsPerProcess int) Finding {
 	const c = check("postgres.settings")
 	switch {
 	case server.Encoding != "UTF8":
@@ -130,15 +137,15 @@ func readRoutes(ctx context.Context, s *store.Store) ([]storedRoute, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored := make([]storedRoute, len(routes))
+	described := make([]storedRoute, len(routes))
 	for i, r := range routes {
 		brokers, err := s.KnownBrokers(ctx, r.Name)
 		if err != nil {
 			return nil, err
 		}
-		stored[i] = storedRoute{r, overdue[r.Name], holds[r.Name], brokers}
+		described[i] = storedRoute{r, overdue[r.Name].Longest, holds[r.Name], brokers}
 	}
-	return stored, nil
+	return described, nil
 }
 
 func describeHold(r storedRoute) Finding {

@@ -30,7 +30,7 @@ const (
 	fixAddress     = "start Temporal, or correct TEMPORAL_ADDRESS and the TEMPORAL_TLS variables"
 )
 
-func checkTemporal(ctx context.Context, options Options, routes []storedRoute) []Finding {
+func checkTemporal(ctx context.Context, options Options, found stored) []Finding {
 	const c = check("temporal")
 	if options.EngineError != nil {
 		return []Finding{c.fail(options.EngineError.Error(), "correct the variable or the Temporal profile that it names")}
@@ -52,11 +52,12 @@ func checkTemporal(ctx context.Context, options Options, routes []storedRoute) [
 	if err != nil {
 		return []Finding{c.failTemporal(fmt.Errorf("%s: %w", address, err))}
 	}
-	findings := []Finding{c.ok("namespace %s at %s", namespace, address), checkAttributes(ctx, temporal, namespace)}
+	findings := []Finding{c.ok("namespace %s at %s", namespace, address),
+		checkAttributes(ctx, temporal, namespace, found.missingAttributes)}
 
 	own := cmp.Or(options.Engine.TaskQueue, engine.DefaultTaskQueue)
 	overdue := map[string]time.Duration{own: 0}
-	for _, r := range routes {
+	for _, r := range found.routes {
 		// Another queue may be that of a route which was retired, so it matters only while it has work.
 		if queue := cmp.Or(r.Spec.TaskQueue, own); r.overdue > 0 && !r.isHeld() {
 			overdue[queue] = max(overdue[queue], r.overdue)
@@ -80,16 +81,23 @@ func (c check) failTemporal(err error) Finding {
 	return c.fail(err.Error(), fixAddress)
 }
 
-func checkAttributes(ctx context.Context, temporal client.Client, namespace string) Finding {
+func checkAttributes(ctx context.Context, temporal client.Client, namespace string, doneWithout []string) Finding {
 	const c = check("temporal.attributes")
 	missing, err := engine.MissingAttributes(ctx, temporal, namespace)
-	switch {
-	case isDenied(err):
-		return c.warn("this client may not list search attributes, as on Temporal Cloud", "see that the namespace has "+missing.String())
-	case err != nil:
+	if err != nil {
 		return c.failTemporal(err)
+	}
+	for name := range missing {
+		if !slices.Contains(doneWithout, name) {
+			return c.fail("the namespace lacks the search attributes "+missing.String(), "run `reprise migrate`")
+		}
+	}
+	switch {
 	case len(missing) > 0:
-		return c.fail("the namespace lacks the search attributes "+missing.String(), "run `reprise migrate`")
+		return c.warn("workflows do without the search attributes "+missing.String(),
+			"to search by them in the Temporal UI, add them to the namespace and run `reprise migrate`")
+	case len(doneWithout) > 0:
+		return c.warn("the namespace has all search attributes, but workflows still do without some", "run `reprise migrate`")
 	}
 	return c.ok("all %d search attributes are there", len(workflows.SearchAttributes))
 }

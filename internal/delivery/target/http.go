@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -27,12 +28,16 @@ type HTTPConfig struct {
 	MaxHeaderBytes int
 	// TLS is for an https URL. Without it the system's authorities are trusted, and no certificate is shown.
 	TLS *tls.Config
+	// Auth, if set, gets the credential that each request carries.
+	Auth Issuer
 }
 
 type httpTarget struct {
 	heads   *headWriter
 	client  *httpClient
 	success Success
+	// credentials is nil without Auth.
+	credentials *credentials
 }
 
 // NewHTTP returns a target that POSTs each body. Its errors never quote the URL, which may hold a secret.
@@ -45,6 +50,9 @@ func NewHTTP(config HTTPConfig, spec route.Spec) (Target, error) {
 		return nil, errors.New("tls has no effect on an http:// url: use https://, or remove tls")
 	}
 	t := &httpTarget{success: config.Success}
+	if config.Auth != nil {
+		t.credentials = newCredentials(config.Auth)
+	}
 	if t.heads, err = newHeadWriter(address, config); err != nil {
 		return nil, err
 	}
@@ -61,13 +69,7 @@ var headBuffers = sync.Pool{New: func() any { return new([headBufferSize]byte) }
 
 // Deliver heeds ctx's deadline. It may not notice an earlier cancellation.
 func (t *httpTarget) Deliver(ctx context.Context, d *Delivery) error {
-	buffer := headBuffers.Get().(*[headBufferSize]byte)
-	defer headBuffers.Put(buffer)
-	head, err := t.heads.write(buffer[:0], d)
-	if err != nil {
-		return err
-	}
-	a, err := t.client.post(ctx, head, d.Message.Body)
+	a, err := t.postAuthorized(ctx, d)
 	if err != nil {
 		return err
 	}
@@ -77,10 +79,59 @@ func (t *httpTarget) Deliver(ctx context.Context, d *Delivery) error {
 	return refusal(a, "")
 }
 
+// postAuthorized posts once more if the target refuses the credential and there is a newer one.
+func (t *httpTarget) postAuthorized(ctx context.Context, d *Delivery) (a answer, err error) {
+	if t.credentials == nil {
+		return t.post(ctx, d, nil)
+	}
+	var used *issued
+	for range 2 {
+		credential, err := t.credentials.get(ctx)
+		if err != nil || credential == used {
+			return a, err
+		}
+		used = credential
+		if a, err = t.post(ctx, d, &used.Credential); err != nil {
+			return a, err
+		}
+		if a.status == http.StatusForbidden {
+			used.doubted.Store(true)
+		}
+		if !a.refusesCredentials() {
+			break
+		}
+		used.refused.Store(true)
+	}
+	return a, nil
+}
+
+func (t *httpTarget) post(ctx context.Context, d *Delivery, credential *Credential) (answer, error) {
+	var (
+		proof   http.Header
+		secrets = t.heads.secrets
+		err     error
+	)
+	if credential != nil {
+		if proof, err = credential.Headers(d.Message.Body); err != nil {
+			return answer{}, notSent("no credential: ", err)
+		}
+		secrets = slices.Concat(secrets, credential.Secrets)
+	}
+	buffer := headBuffers.Get().(*[headBufferSize]byte)
+	defer headBuffers.Put(buffer)
+	head, err := t.heads.write(buffer[:0], d, proof)
+	if err != nil {
+		return answer{}, err
+	}
+	a, err := t.client.post(ctx, head, d.Message.Body)
+	a.secrets = secrets
+	return a, err
+}
+
 // refusal is the error for an answer that reports a failure. sign is what shows that a 2xx does.
 func refusal(a answer, sign string) error {
 	text, _ := a.text() // A body that cannot be decoded only makes the error less telling.
-	err := errors.New(describeAnswer(a.status, sign, string(text)))
+	err := errors.New(describeAnswer(a.status, withoutSecrets(sign, a.secrets), withoutSecrets(string(text), a.secrets)))
 	wait := retryAfter(a.retryAfter)
 	var kinds []error
 	switch a.status {
@@ -97,8 +148,11 @@ func refusal(a answer, sign string) error {
 	case http.StatusUnauthorized, http.StatusProxyAuthRequired:
 		kinds = []error{ErrUnauthorized}
 	case http.StatusForbidden:
-		// It can be about the credentials, as on AWS, or about the message.
+		// It can be about the credentials or about the message, and only AWS says which.
 		kinds = []error{ErrUnreachable}
+		if a.refusesCredentials() {
+			kinds = []error{ErrUnauthorized}
+		}
 	case http.StatusBadGateway, http.StatusGatewayTimeout:
 		kinds = []error{ErrUncertain}
 		// A platform that names the function's error has reached the function.

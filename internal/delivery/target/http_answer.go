@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"unicode/utf8"
 
@@ -27,7 +28,11 @@ type answer struct {
 	contentType, contentEncoding, retryAfter string
 	// functionError is the header by which AWS Lambda or Alibaba Function Compute says that the function failed.
 	functionError string
-	body          []byte
+	// awsError is what kind of refusal AWS says that a 403 is.
+	awsError string
+	// secrets are those that the request carried.
+	secrets []string
+	body    []byte
 	// cut says why body is only the start of what the server meant to send: errTooLong or the connection's error.
 	cut error
 }
@@ -39,6 +44,9 @@ func readAnswer(status int, header func(name string) string, body io.Reader, len
 		if value := header(name); value != "" {
 			a.functionError = name + " is " + value
 		}
+	}
+	if status == http.StatusForbidden {
+		a.awsError = header("X-Amzn-Errortype")
 	}
 	if length == 0 || status < 200 {
 		return a

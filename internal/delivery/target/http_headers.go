@@ -34,6 +34,8 @@ type headWriter struct {
 	configured map[string]string
 	signer     *webhooks.Webhook
 	limit      int
+	// secrets are those in start.
+	secrets []string
 }
 
 func newHeadWriter(address *url.URL, config HTTPConfig) (*headWriter, error) {
@@ -58,9 +60,17 @@ func newHeadWriter(address *url.URL, config HTTPConfig) (*headWriter, error) {
 	fixed := map[string]string{"Host": host, "User-Agent": "reprise", "Ce-Specversion": "1.0", "Ce-Type": "reprise.message"}
 	if address.User != nil {
 		password, _ := address.User.Password()
+		w.secrets = []string{password}
 		fixed["Authorization"] = "Basic " + base64.StdEncoding.EncodeToString([]byte(address.User.Username()+":"+password))
 	}
 	maps.Copy(fixed, w.configured)
+	if _, given := fixed["Authorization"]; given && config.Auth != nil {
+		return nil, errors.New("auth sets the Authorization header: remove that header, or the user and password in the url")
+	}
+	w.secrets = append(w.secrets, secretsIn(fixed)...)
+	for name, values := range address.Query() {
+		w.secrets = append(w.secrets, secretsIn(map[string]string{name: values[0]})...)
+	}
 	w.start = fmt.Appendf(nil, "POST %s HTTP/1.1\r\n", address.RequestURI())
 	for _, name := range slices.Sorted(maps.Keys(fixed)) {
 		w.start = fmt.Appendf(w.start, "%s: %s\r\n", name, fixed[name])
@@ -76,8 +86,13 @@ func newHeadWriter(address *url.URL, config HTTPConfig) (*headWriter, error) {
 }
 
 // write presents a message as a CloudEvent in binary mode, and adds what RocketMQ knows of it, as far as that fits.
-func (w *headWriter) write(to []byte, d *Delivery) ([]byte, error) {
-	head, err := w.appendDelivery(append(to, w.start...), d)
+// proof has the credential's headers, if there is one.
+func (w *headWriter) write(to []byte, d *Delivery, proof http.Header) ([]byte, error) {
+	head := append(to, w.start...)
+	for name, values := range proof {
+		head = w.add(head, name, []byte(values[0]))
+	}
+	head, err := w.appendDelivery(head, d)
 	if err != nil {
 		return nil, err
 	}

@@ -51,8 +51,11 @@ func New(t testing.TB) *Engine {
 }
 
 // Open opens an engine without migrating. With another engine's Options it is a second replica.
+// The engine goes through the shared stack's pooler, if that has one.
 func Open(t testing.TB, options engine.Options) *Engine {
-	e, err := engine.Open(t.Context(), options)
+	pooled := options
+	pooled.DatabaseURL = stacktest.Shared(t).Pooled(t, options.DatabaseURL)
+	e, err := engine.Open(t.Context(), pooled)
 	require.NoError(t, err)
 	t.Cleanup(e.Close)
 	db, err := pgxpool.New(t.Context(), options.DatabaseURL)

@@ -21,7 +21,7 @@ const databaseTimeout = 3 * time.Minute
 
 const howToShare = `These tests need real servers. Run "make test", or start them once and point the tests at them:
   make build
-  bin/reprise-stack --data-dir .local/test --delay-levels "1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s" &
+  bin/reprise-stack --data-dir .local/test --pooler --delay-levels "1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s 1s" &
   export REPRISE_TEST_STACK=$PWD/.local/test`
 
 // Env says where a stack's servers are.
@@ -53,6 +53,18 @@ func (e Env) NewDatabase(t testing.TB) string {
 	name := e.createDatabase(t)
 	t.Cleanup(func() { e.execute(t, "drop database "+name+" with (force)") })
 	return e.databaseURL(t, name)
+}
+
+// Pooled returns the URL that leads to the same database through the stack's PgBouncer.
+// If the stack has none, or the database is elsewhere, that is the URL as it is.
+func (e Env) Pooled(t testing.TB, databaseURL string) string {
+	t.Helper()
+	direct, err := url.Parse(e.DatabaseURL)
+	require.NoError(t, err)
+	if e.Pooler == "" {
+		return databaseURL
+	}
+	return strings.Replace(databaseURL, "@"+direct.Host+"/", "@"+e.Pooler+"/", 1)
 }
 
 func (e Env) createDatabase(t testing.TB) string {

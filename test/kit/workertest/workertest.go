@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise-mq/reprise/internal/rocketmq"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/stacktest"
 	"github.com/reprise-mq/reprise/worker"
 )
 
@@ -22,7 +23,8 @@ const (
 func Open(t testing.TB, e *enginetest.Engine, cluster rocketmq.Cluster) *worker.Worker {
 	t.Helper()
 	w, err := worker.Open(t.Context(), worker.Config{
-		DatabaseURL: e.Options.DatabaseURL, Temporal: &e.Options.Temporal, TaskQueue: e.Options.TaskQueue,
+		DatabaseURL: stacktest.Shared(t).Pooled(t, e.Options.DatabaseURL),
+		Temporal:    &e.Options.Temporal, TaskQueue: e.Options.TaskQueue,
 		NameServers: strings.Join(cluster.NameServers, ";"), AccessKey: cluster.AccessKey, SecretKey: cluster.SecretKey,
 	})
 	require.NoError(t, err)
