@@ -55,6 +55,7 @@ demo: setup-servers build ## Send orders through the real broker to a flaky func
 	@bin/demo $(ARGS)
 
 bench: build ## Compare Reprise with its peers; takes ARGS
+	@scripts/setup.sh servers bench
 	cd bench && go run . $(ARGS)
 
 chaos: build ## Break servers under load and check that nothing is lost; takes ARGS

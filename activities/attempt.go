@@ -35,7 +35,7 @@ func (a *Retry) attempt(ctx context.Context, in workflows.AttemptInput) (workflo
 		return workflows.Status{}, err
 	}
 	if len(due) == 0 {
-		return a.status(ctx, workflows.InspectInput{Cohort: in.Cohort})
+		return a.status(ctx, workflows.InspectInput{Cohort: in.Cohort}, false)
 	}
 	r := a.route(in.Cohort.Route)
 	if r == nil {
@@ -47,12 +47,16 @@ func (a *Retry) attempt(ctx context.Context, in workflows.AttemptInput) (workflo
 		return workflows.Status{}, err
 	}
 
-	status, err := a.status(ctx, workflows.InspectInput{Cohort: in.Cohort})
+	// Members that were due and got no attempt have waited enough.
+	status, err := a.status(ctx, workflows.InspectInput{Cohort: in.Cohort}, p.triedAll())
 	switch hold := r.Hold(); {
 	case err != nil || status.Waiting == 0 || status.Wait > 0:
 	case hold != "":
 		status.Hold, status.Wait, status.DueAt = hold, p.timeLeft, time.Time{}
-		err = a.store.Hold(ctx, in.Cohort.ID)
+		var untriedIn time.Duration
+		if untriedIn, err = a.store.Hold(ctx, in.Cohort.ID); untriedIn > 0 {
+			status.Wait = min(status.Wait, untriedIn+troublePause)
+		}
 	case p.putOff.Load():
 		status.Wait = troublePause
 	}
@@ -71,7 +75,7 @@ func (a *Retry) passes(ctx context.Context, r *delivery.Route, cohort workflows.
 		err = errors.Join(p.feed(ctx, tooOld, toPark), p.deliver(ctx, rest))
 		p.await(ctx)
 
-		wentWell := err == nil && len(p.batches) > 0 && !p.putOff.Load() && r.Hold() == ""
+		wentWell := err == nil && p.triedAll()
 		mayFollow := p.shared && slices.ContainsFunc(due, func(d store.Due) bool { return d.Ordered })
 		if !wentWell || !mayFollow || time.Now().After(end) || activity.GetInfo(ctx).IsLocalActivity {
 			return p, err

@@ -32,6 +32,9 @@ type pass struct {
 	putOff atomic.Bool
 }
 
+// triedAll reports whether the pass has made attempts, and has left out no member that was due.
+func (p *pass) triedAll() bool { return len(p.batches) > 0 && !p.putOff.Load() && p.route.Hold() == "" }
+
 // admission says under which hold a pass goes on claiming.
 type admission int
 

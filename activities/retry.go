@@ -67,7 +67,7 @@ func (a *Retry) applySignal(ctx context.Context, in workflows.SignalInput) (work
 	if err != nil {
 		return workflows.Status{}, err
 	}
-	status, err := a.status(ctx, workflows.InspectInput{Cohort: in.Cohort})
+	status, err := a.status(ctx, workflows.InspectInput{Cohort: in.Cohort}, false)
 	if err != nil || policyID == 0 {
 		return status, err
 	}
@@ -80,18 +80,18 @@ func (a *Retry) inspect(ctx context.Context, in workflows.InspectInput) (workflo
 	if err := a.checkInstallation(ctx, in.Cohort); err != nil {
 		return workflows.Status{}, err
 	}
-	return a.status(ctx, in)
+	return a.status(ctx, in, false)
 }
 
 // status reads where a cohort stands, and closes the cohort if its workflow is going to end.
-func (a *Retry) status(ctx context.Context, in workflows.InspectInput) (workflows.Status, error) {
+func (a *Retry) status(ctx context.Context, in workflows.InspectInput, afterPass bool) (workflows.Status, error) {
 	members, err := a.store.Members(ctx, in.Cohort.ID)
 	if err != nil {
 		return workflows.Status{}, err
 	}
-	status := dispatch.StatusOf(members)
+	status := dispatch.StatusOf(members, afterPass)
 	if status.Waiting > 0 || status.Parked > 0 && !in.Close {
-		return status, nil
+		return status, a.store.Sleep(ctx, members, status.DueAt)
 	}
 	if in.Cohort.Record != 0 {
 		state, err := a.store.State(ctx, in.Cohort.Record)
@@ -104,5 +104,9 @@ func (a *Retry) status(ctx context.Context, in workflows.InspectInput) (workflow
 			status.Fate = string(route.Succeeded)
 		}
 	}
-	return status, a.store.CloseCohort(ctx, in.Cohort.ID)
+	if closed, err := a.store.CloseCohort(ctx, in.Cohort.ID); closed || err != nil {
+		return status, err
+	}
+	// Messages have joined since the members were read.
+	return a.status(ctx, in, afterPass)
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing from each named group: servers, tests, linters.
+# Installs what is missing from each named group: servers, tests, linters, bench.
 # System packages come from apt. Other tools go to .local/tools in the checkout.
 set -euo pipefail
 
@@ -9,6 +9,7 @@ readonly workflowcheck_version=v0.6.0
 readonly other_postgres_versions=(17.10 18.6)
 readonly lambda_emulator_version=v0.0.0-20261030222936-bef5c4ba774d
 readonly node_version=22
+readonly redis_version=8.8
 readonly temporal_conda_version=1.7.0
 # A release that `go install` can build: newer ones replace modules or need a newer Go.
 readonly temporal_go_version=v1.5.1
@@ -23,6 +24,8 @@ have() { command -v "$1" >/dev/null; }
 step() { "$checkout/scripts/step.sh" "$@"; }
 
 have_postgres() { have initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; }
+
+have_pgbouncer() { have pgbouncer || have /usr/sbin/pgbouncer; }
 
 have_jdk() { have javac && [[ $(javac -version 2>&1) =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)); }
 
@@ -109,7 +112,7 @@ setup_node() {
 
 setup_tests() {
 	have chromium || missing_packages+=(chromium)
-	have pgbouncer || have /usr/sbin/pgbouncer || missing_packages+=(pgbouncer)
+	have_pgbouncer || missing_packages+=(pgbouncer)
 	have ss || missing_packages+=(iproute2)
 	# The race detector needs a C compiler.
 	have gcc || missing_packages+=(gcc libc6-dev)
@@ -125,6 +128,17 @@ setup_tests() {
 	setup_node
 }
 
+setup_bench() {
+	have_pgbouncer || missing_packages+=(pgbouncer)
+	if ! have redis-server && have micromamba; then
+		install_conda "redis-server=$redis_version" "$tools/redis-server"
+		mkdir -p "$tools/bin"
+		ln -sf ../redis-server/bin/redis-server "$tools/bin"
+	fi
+	have redis-server || missing_packages+=(redis-server)
+	install_packages
+}
+
 # The pinned versions are used even where others are on PATH, so that every machine reports the same.
 setup_linters() {
 	setup_node
@@ -138,9 +152,9 @@ setup_linters() {
 
 for group in "$@"; do
 	case $group in
-	servers | tests | linters) "setup_$group" ;;
+	servers | tests | linters | bench) "setup_$group" ;;
 	*)
-		echo "Unknown group '$group'. Choose from servers, tests and linters." >&2
+		echo "Unknown group '$group'. Choose from servers, tests, linters and bench." >&2
 		exit 2
 		;;
 	esac

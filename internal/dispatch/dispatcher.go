@@ -180,7 +180,7 @@ func (d *Dispatcher) start(ctx context.Context, spec route.Spec, n store.Notice)
 	}
 	in := workflows.RetryInput{
 		Cohort: workflows.Cohort{ID: n.Cohort, Route: spec.Name, PolicyID: n.PolicyID},
-		Status: StatusOf(members), Lease: spec.Lease, ParkedWait: spec.ParkedWait, Without: n.MissingAttributes,
+		Status: StatusOf(members, false), Lease: spec.Lease, ParkedWait: spec.ParkedWait, Without: n.MissingAttributes,
 	}
 	if in.Policy, err = d.store.Policy(ctx, n.PolicyID); err != nil {
 		return 0, err
@@ -194,11 +194,18 @@ func (d *Dispatcher) start(ctx context.Context, spec route.Spec, n store.Notice)
 	}
 	switch size := in.Status.Waiting + in.Status.Parked; {
 	case size == 0:
-		return 0, d.store.CloseCohort(ctx, n.Cohort)
+		// If messages are joining just now, the start is tried again.
+		if closed, err := d.store.CloseCohort(ctx, n.Cohort); closed || err != nil {
+			return 0, err
+		}
+		return d.start(ctx, spec, n)
 	case size == 1 && !n.IsShared():
 		if in.Cohort.Record, in.Cohort.MessageID, err = d.store.SoleMember(ctx, n.Cohort); err != nil {
 			return 0, err
 		}
+	}
+	if err := d.store.Sleep(ctx, members, in.Status.DueAt); err != nil {
+		return 0, err
 	}
 	_, err = d.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID:                                       n.WorkflowID,

@@ -100,12 +100,15 @@ func TestPausedRouteWaitsUntilItIsResumed(t *testing.T) {
 	require.NoError(t, f.Store.SetPaused(t.Context(), "orders", true, store.Change{Actor: "oncall"}))
 	f.eventually(func() bool { return f.orders.Hold() != "" })
 	f.Fail(f.orders, "m", 3)
-	f.await(3, "cohorts where held_at is not null")
+	f.await(1, "cohorts where held_at is not null")
+	f.Fail(f.orders, "more", 2)
+	f.await(5, "ledger where cohort in (select id from reprise.cohorts where held_at is not null)")
+	require.Equal(t, 1, f.count("cohorts"), "a held route starts no workflow for each")
 	require.Zero(t, f.total())
 
 	require.NoError(t, f.Store.SetPaused(t.Context(), "orders", false, store.Change{Actor: "oncall"}))
 	f.await(0, "cohorts")
-	require.Equal(t, 3, f.total())
+	require.Equal(t, 5, f.total())
 }
 
 func TestAHoldDoesNotCarryAMessagePastItsMaximumAge(t *testing.T) {

@@ -79,7 +79,7 @@ func TestDefaultScheduleInSkippedTime(t *testing.T) {
 			var timers []time.Duration
 			env.SetOnTimerScheduledListener(func(_ string, d time.Duration) { timers = append(timers, d) })
 			env.ExecuteWorkflow(workflows.RetryWorkflow, workflows.RetryInput{Cohort: cohort,
-				Policy: c.policy, Status: dispatch.StatusOf(members), Lease: time.Minute, ParkedWait: f.orders.ParkedWait})
+				Policy: c.policy, Status: dispatch.StatusOf(members, false), Lease: time.Minute, ParkedWait: f.orders.ParkedWait})
 			require.NoError(t, env.GetWorkflowError())
 
 			// A timer covers what is left of its step once the failure has been recorded.

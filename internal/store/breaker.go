@@ -64,29 +64,29 @@ func (s *Store) ProbeNow(ctx context.Context, routeName string) error {
 	return err
 }
 
-// Hold notes that the cohort's workflow sleeps until its route is free. ReviewHolds wakes it.
-// A due member that has yet to miss the target brings the next probe forward.
-func (s *Store) Hold(ctx context.Context, cohort int64) error {
+// Hold notes that the cohort's workflow sleeps until its route is free. ReviewHolds wakes it. A due member that has
+// yet to miss the target brings the next probe forward. Without one, it returns how soon there will be one, or 0 for never.
+func (s *Store) Hold(ctx context.Context, cohort int64) (untriedIn time.Duration, err error) {
 	var (
 		routeName string
 		untried   bool
 	)
 	batch := batchByKey()
-	batch.Queue(`update reprise.cohorts set held_at = now(), untried = exists (
-			select from reprise.ledger where cohort = $1 and state <> 'parked' and due_at <= now() and missed_at is null)
-		where id = $1 returning route, untried`, cohort).Query(func(rows pgx.Rows) error {
-		_, err := pgx.ForEachRow(rows, []any{&routeName, &untried}, func() error { return nil })
+	batch.Queue(`
+		update reprise.cohorts set held_at = now(), untried = coalesce(wait <= '0', false)
+		from (select min(due_at) - now() from reprise.ledger where cohort = $1 and state <> 'parked' and missed_at is null) next (wait)
+		where id = $1 returning route, untried, greatest(wait, '0')`, cohort).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, []any{&routeName, &untried, &untriedIn}, func() error { return nil })
 		return err
 	})
-	err := send(ctx, s.hot, batch)
-	if err != nil || !untried {
-		return err
+	if err := send(ctx, s.hot, batch); err != nil || !untried {
+		return untriedIn, err
 	}
 	// Where a call is unsafe to repeat, each probe that times out parks its message.
 	_, err = s.hot.Exec(ctx, `update reprise.routes set probe_at = now() + $2::interval
 		where name = $1 and breaker = 'open' and probe_at > now() + $2::interval and not (spec->'unsafe_to_repeat')::boolean`,
 		routeName, untriedProbeGap)
-	return err
+	return 0, err
 }
 
 // ReviewHolds ends the holds that have reached their limit, or that have nothing left to probe with. It has the

@@ -21,6 +21,10 @@ type Wave struct {
 	// Retry and Cause are those of one of them.
 	Retry int
 	Cause string
+	// Wait is what the policy has that one wait before its retry.
+	Wait time.Duration
+
+	policy int32
 }
 
 // Members sums up what a workflow owns.
@@ -35,21 +39,28 @@ type Members struct {
 	ParkedCause  string
 	// Blocks counts the messages that are blocked by the members.
 	Blocks int
+
+	cohort int64
+	// joined is the cohort's size from before the members were read, or 0 if no message can join it.
+	joined int
 }
 
 // Members reads what a cohort holds. It is empty for a cohort that does not exist.
 func (s *Store) Members(ctx context.Context, cohort int64) (m Members, err error) {
-	// One statement, so that a member which is parked at this moment is counted once.
+	m.cohort = cohort
 	batch := batchByKey()
+	batch.Queue(`select coalesce((select size from reprise.cohorts where id = $1 and joined_at is not null), 0)`, cohort).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&m.joined) })
+	// One statement, so that a member which is parked at this moment is counted once.
 	batch.Queue(`
 		with members as materialized (
-			select state = 'parked' as parked, `+isClaimed(`cohort = $1`)+` as claimed, due_at, retry, cause, reason,
+			select state = 'parked' as parked, `+isClaimed(`cohort = $1`)+` as claimed, due_at, retry, policy, cause, reason,
 				`+blocks+` as blocks
 			from reprise.ledger l where cohort = $1)
 		select now(), parked, claimed, case when parked then now() when claimed then (
 				select greatest(min(lease_until), now() + '1 second') from reprise.claims
 				where cohort = $1 and not reprise.lapsed(lease_until)) else due_at end as due,
-			count(*) as n, min(retry), cause, min(reason), sum(blocks)::bigint
+			count(*) as n, min(retry), min(policy), cause, min(reason), sum(blocks)::bigint
 		from members group by parked, claimed, due, cause order by due, n desc`, cohort).Query(func(rows pgx.Rows) error {
 		var (
 			w      Wave
@@ -57,7 +68,7 @@ func (s *Store) Members(ctx context.Context, cohort int64) (m Members, err error
 			reason route.Reason
 			blocks int
 		)
-		fields := []any{&m.Now, &parked, &w.Claimed, &w.DueAt, &w.Count, &w.Retry, &w.Cause, &reason, &blocks}
+		fields := []any{&m.Now, &parked, &w.Claimed, &w.DueAt, &w.Count, &w.Retry, &w.policy, &w.Cause, &reason, &blocks}
 		_, err := pgx.ForEachRow(rows, fields, func() error {
 			m.Blocks += blocks
 			if !parked {
@@ -72,8 +83,27 @@ func (s *Store) Members(ctx context.Context, cohort int64) (m Members, err error
 		})
 		return err
 	})
-	err = send(ctx, s.hot, batch)
-	return m, err
+	if err := send(ctx, s.hot, batch); err != nil {
+		return m, err
+	}
+	for i, w := range m.Waves {
+		if m.Waves[i].Wait, err = s.waitBefore(ctx, s.hot, w.policy, w.Retry); err != nil {
+			return m, err
+		}
+	}
+	return m, nil
+}
+
+// Sleep records when a workflow that has read its members will read them again, or zero if it will not.
+// If others have joined since that reading, the dispatcher tells it.
+func (s *Store) Sleep(ctx context.Context, read Members, until time.Time) error {
+	if read.joined == 0 {
+		return nil
+	}
+	_, err := s.hot.Exec(ctx, `update reprise.cohorts
+		set wakes_at = $3, notify_at = case when size = $2 then notify_at else now() end where id = $1`,
+		read.cohort, read.joined, orNull(until))
+	return err
 }
 
 // Due is a member of a cohort that is ready to be claimed.
@@ -116,13 +146,17 @@ func (s *Store) Notify(ctx context.Context, cohort int64) error {
 	return err
 }
 
-// CloseCohort forgets a workflow that has no waiting member. Its dead letters
-// still name it, so that a signal which arrives as it closes can reach them.
-func (s *Store) CloseCohort(ctx context.Context, cohort int64) error {
+// CloseCohort forgets a workflow that has read its members and found none waiting. It reports false if some have come
+// since. Its dead letters still name the workflow, so that a signal which arrives as it closes can reach them.
+func (s *Store) CloseCohort(ctx context.Context, cohort int64) (closed bool, err error) {
+	// The lock waits for messages that are joining, and the next statement then sees them.
 	batch := batchByKey()
-	batch.Queue(`delete from reprise.cohorts
-		where id = $1 and not exists (select from reprise.ledger where cohort = $1 and state <> 'parked')`, cohort)
-	return send(ctx, s.hot, batch)
+	batch.Queue(`select from reprise.cohorts where id = $1 for update`, cohort)
+	batch.Queue(`with idle as (select where not exists (select from reprise.ledger where cohort = $1 and state <> 'parked')),
+			gone as (delete from reprise.cohorts where id = $1 and exists (select from idle))
+		select exists (select from idle)`, cohort).QueryRow(func(row pgx.Row) error { return row.Scan(&closed) })
+	err = send(ctx, s.hot, batch)
+	return closed, err
 }
 
 // State returns a message's state, which is NotStored if it has expired.

@@ -20,6 +20,8 @@ type Kind struct {
 	// Retry is which retry comes next, or 0 for parked messages.
 	Retry  int32
 	Parked bool
+	// Follows is for messages whose turn in their line has come. They share a workflow, so that their successors can too.
+	Follows bool
 }
 
 // routeKind is a Kind on one route.
@@ -32,7 +34,7 @@ func (m *move) kind() routeKind {
 	if m.to.State == lifecycle.Parked {
 		return routeKind{m.to.Route, Kind{Policy: m.to.Policy, Parked: true}}
 	}
-	return routeKind{m.to.Route, Kind{Policy: m.to.Policy, Retry: m.to.Retry}}
+	return routeKind{m.to.Route, Kind{Policy: m.to.Policy, Retry: m.to.Retry, Follows: m.event == lifecycle.Follow}}
 }
 
 // Owner is a workflow and its row in the cohorts table.
@@ -69,9 +71,9 @@ func queueCohort(batch *pgx.Batch, phase, name string, moves []*move) {
 	kind := moves[0].kind()
 	owner := newOwner(kind.route, name)
 	owner.take(moves)
-	batch.Queue(`insert into reprise.cohorts (id, workflow_id, route, policy, retry, parked, size, phase, notify_at)
-		values ($1, $2, $3, $4, $5, $6, $7, $8, now())`,
-		owner.Cohort, owner.WorkflowID, kind.route, kind.Policy, kind.Retry, kind.Parked, len(moves), phase)
+	batch.Queue(`insert into reprise.cohorts (id, workflow_id, route, policy, retry, parked, follows, size, phase, notify_at)
+		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, now())`,
+		owner.Cohort, owner.WorkflowID, kind.route, kind.Policy, kind.Retry, kind.Parked, kind.Follows, len(moves), phase)
 }
 
 // cohortRoom is where moves of one kind can go.
@@ -94,9 +96,10 @@ func findRoom(ctx context.Context, tx pgx.Tx, groups [][]*move) ([]cohortRoom, e
 			from (select (spec->'cohort'->>'max_size')::int from reprise.routes where name = $1 for key share) r (max_size)
 			left join lateral (
 				select id, workflow_id, size from reprise.cohorts
-				where route = $1 and phase = 'gathering' and (policy, retry, parked) = ($2, $3, $4) and size < max_size
+				where route = $1 and phase = 'gathering' and (policy, retry, parked, follows) = ($2, $3, $4, $5)
+					and size < max_size
 				order by size desc limit 1 for no key update skip locked) open on true`,
-			kind.route, kind.Policy, kind.Retry, kind.Parked).QueryRow(func(row pgx.Row) error {
+			kind.route, kind.Policy, kind.Retry, kind.Parked, kind.Follows).QueryRow(func(row pgx.Row) error {
 			err := row.Scan(&room.maxSize, &room.open.Cohort, &room.open.WorkflowID, &room.size)
 			if errors.Is(err, pgx.ErrNoRows) {
 				return fmt.Errorf("route %s has been deleted", kind.route)
@@ -165,34 +168,14 @@ func startCohorts(ctx context.Context, tx pgx.Tx, groups [][]*move) error {
 
 // startFullCohorts is startCohorts with as few cohorts as the moves' kinds and their routes allow.
 func startFullCohorts(ctx context.Context, tx pgx.Tx, moves []*move) error {
-	groups, err := fullGroups(ctx, tx, moves)
-	if err != nil {
-		return err
-	}
-	return startCohorts(ctx, tx, groups)
-}
-
-// startSharedCohorts is startFullCohorts for messages whose successors are to join them, so it names none after a message.
-func startSharedCohorts(ctx context.Context, tx pgx.Tx, moves []*move) error {
-	groups, err := fullGroups(ctx, tx, moves)
-	if err != nil {
-		return err
-	}
-	var batch pgx.Batch
-	for _, group := range groups {
-		queueCohort(&batch, "starting", sharedName, group)
-	}
-	return send(ctx, tx, &batch)
-}
-
-func fullGroups(ctx context.Context, tx pgx.Tx, moves []*move) (groups [][]*move, err error) {
 	kinds := groupBy(moves, (*move).kind)
 	rooms, err := findRoom(ctx, tx, kinds)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	var groups [][]*move
 	for i, alike := range kinds {
 		groups = slices.AppendSeq(groups, slices.Chunk(alike, rooms[i].maxSize))
 	}
-	return groups, nil
+	return startCohorts(ctx, tx, groups)
 }

@@ -135,9 +135,6 @@ func (all lines) advance(ctx context.Context, tx pgx.Tx) error {
 		}
 		follows = append(follows, m)
 	}
-	if err := startSharedCohorts(ctx, tx, only(follows, func(m *move) bool { return m.needsCohort })); err != nil {
-		return err
-	}
 	applied, err := write(ctx, tx, inIDOrder(follows))
 	if err != nil {
 		return err

@@ -54,14 +54,23 @@ func (m *model) dispatch() {
 	split := m.chance()
 	for _, name := range []string{"orders", "emails"} {
 		must(m.Assign(m.ctx, name, store.Bucket{}, store.Bucket{}, func(cohorts []store.Gathering, _ store.Budget) (p store.Plan) {
-			if split {
-				return store.Plan{Split: cohorts}
-			}
 			byKind := map[store.Kind][]store.Gathering{}
 			for _, c := range cohorts {
-				byKind[c.Kind] = append(byKind[c.Kind], c)
+				switch {
+				case c.HasWorkflow:
+				case split:
+					p.Split = append(p.Split, c)
+				default:
+					byKind[c.Kind] = append(byKind[c.Kind], c)
+				}
 			}
-			return store.Plan{Shared: slices.Collect(maps.Values(byKind))}
+			for _, c := range cohorts {
+				if group := byKind[c.Kind]; c.HasWorkflow && len(group) > 0 && !group[0].HasWorkflow {
+					byKind[c.Kind] = slices.Insert(group, 0, c)
+				}
+			}
+			p.Shared = slices.Collect(maps.Values(byKind))
+			return p
 		}))(m.database)
 	}
 }

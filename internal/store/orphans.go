@@ -71,7 +71,7 @@ func (s *Store) endCohort(ctx context.Context, owner Owner, rescue func(context.
 		end := `delete from reprise.cohorts where id = $1`
 		for _, member := range members {
 			if member.claimed {
-				end = `update reprise.cohorts set check_at = now() + '2 seconds', notify_at = null where id = $1`
+				end = `update reprise.cohorts set check_at = now() + '2 seconds', notify_at = null, joined_at = null where id = $1`
 			} else if member.State.InBacklog() {
 				idle = append(idle, member.Entry)
 			}

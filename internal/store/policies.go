@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -24,6 +25,15 @@ func (s *Store) policyIn(ctx context.Context, q querier, id int32) (reprise.Poli
 	}
 	s.policies.Store(id, found[0])
 	return found[0], nil
+}
+
+// waitBefore is what a policy has a message wait before a retry, which is nothing before a first delivery or a redrive.
+func (s *Store) waitBefore(ctx context.Context, q querier, policyID int32, retry int) (time.Duration, error) {
+	if retry == 0 {
+		return 0, nil
+	}
+	policy, err := s.policyIn(ctx, q, policyID)
+	return policy.Wait(retry), err
 }
 
 // PolicyIDs returns the newest version of each of a route's policies, by name.

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/redis/go-redis/v9"
 )
 
 const shortestSuspension = 10 * time.Millisecond
@@ -42,6 +44,9 @@ func pushConsumer(ctx context.Context, job Job) (func() error, error) {
 		} else {
 			deliver = checking(pool, deliver)
 		}
+	}
+	if job.Kind == ConsumerRedis {
+		deliver = marking(job.redis(), deliver)
 	}
 	rlog.SetLogLevel("error")
 	c, err := consumer.NewPushConsumer(
@@ -89,6 +94,20 @@ func checking(pool *pgxpool.Pool, deliver deliverFunc) deliverFunc {
 		}
 		_, err := pool.Exec(ctx, markConsumed, id)
 		return err
+	}
+}
+
+// marking takes a key before a delivery, and gives it back after a failure. A crash in between loses the message.
+func marking(connections *redis.Client, deliver deliverFunc) deliverFunc {
+	const kept = 7 * 24 * time.Hour
+	return func(ctx context.Context, id string, body []byte) error {
+		if first, err := connections.SetNX(ctx, id, 1, kept).Result(); err != nil || !first {
+			return err
+		}
+		if err := deliver(ctx, id, body); err != nil {
+			return errors.Join(err, connections.Del(ctx, id).Err())
+		}
+		return nil
 	}
 }
 

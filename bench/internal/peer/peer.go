@@ -28,8 +28,10 @@ const (
 	River             Kind = "river"
 	RiverRetry        Kind = "river-retry"
 	RiverRetrySQL     Kind = "river-retry-sql"
+	Asynq             Kind = "asynq"
 	Temporal          Kind = "temporal"
 	Consumer          Kind = "consumer"
+	ConsumerRedis     Kind = "consumer-redis"
 	ConsumerUnguarded Kind = "consumer-unguarded"
 	// ConsumerOrderly stops a queue for one Step after a failure. It has no dedupe check.
 	ConsumerOrderly Kind = "consumer-orderly"
@@ -56,20 +58,28 @@ type Job struct {
 	Corpus      corpus.Corpus
 	// Healthy says that no delivery will fail.
 	Healthy bool
-	Tuning  Tuning
+	// Redis is the address of a server that syncs every write.
+	Redis string
+	// Queues is how many River or Asynq spreads the messages over. 0 is one.
+	Queues int
+	// Gap, unless 0, has it take them one at a time, as Steadily does, rather than as fast as it can.
+	Gap    time.Duration
+	Tuning Tuning
 }
 
 // Tuning holds the peers' settings. Each peer reads those that it has.
 type Tuning struct {
 	// Workers is how many deliveries run at once.
 	Workers int `json:"workers,omitempty"`
+	// Servers is how many Asynq servers the process runs. Each fetches one task at a time, and has Workers of its own.
+	Servers int `json:"servers,omitempty"`
 	// Connections is the size of the Postgres pool.
 	Connections int `json:"connections,omitempty"`
 	// Senders is how many inserts, retries or workflow starts run at once.
 	Senders int `json:"senders,omitempty"`
 	// Batch is the jobs in one insert or transaction, or the messages in one callback.
 	Batch int `json:"batch,omitempty"`
-	// CooldownMS and PollMS are River's FetchCooldown and FetchPollInterval.
+	// CooldownMS and PollMS are River's FetchCooldown and FetchPollInterval. PollMS is also Asynq's two intervals.
 	CooldownMS int `json:"cooldown_ms,omitempty"`
 	PollMS     int `json:"poll_ms,omitempty"`
 	// Unique has River drop duplicates, which rules out InsertManyFast.
@@ -84,9 +94,21 @@ type Tuning struct {
 // Best is the fastest tuning found for a job.
 func Best(job Job) Tuning {
 	river := Tuning{Workers: 2000, Connections: 10, Senders: 2, Batch: 1000, CooldownMS: 5, PollMS: 50}
+	asynq := Tuning{Servers: 32, Workers: 16, Senders: 128, PollMS: 100}
+	if job.Queues > 1 {
+		// River polls each queue by itself, and gives each its own workers.
+		river.Workers, river.CooldownMS, river.PollMS = 100, 200, 500
+	}
+	if job.Gap > 0 {
+		asynq.Servers, asynq.Workers, asynq.PollMS = 4, 64, 500
+	}
 	switch job.Kind {
 	case River, RiverRetrySQL:
 		return river
+	case Asynq:
+		return asynq
+	case ConsumerRedis:
+		return Tuning{Workers: 256, Batch: 32}
 	case RiverRetry:
 		river.Senders, river.Batch = 4, 500
 		return river
@@ -107,7 +129,7 @@ type program func(context.Context, Job) (work func() error, err error)
 var programs = map[Kind]program{
 	River: riverStorm, RiverRetry: riverRedrive, RiverRetrySQL: riverRedrive, Temporal: workflowEach,
 	Consumer: pushConsumer, ConsumerUnguarded: pushConsumer, ConsumerGivingUp: pushConsumer, GoHandler: goHandler,
-	ConsumerOrderly: pushConsumer,
+	ConsumerOrderly: pushConsumer, ConsumerRedis: pushConsumer, Asynq: asynqStorm,
 }
 
 // Main is the child's side of Start. It reads a Job from standard input, prints
@@ -159,7 +181,7 @@ type caller struct {
 func (j Job) caller() caller {
 	// River wants far more workers than the handler needs connections.
 	return caller{j.HandlerURL, &fasthttp.HostClient{
-		Addr: strings.TrimPrefix(j.HandlerURL, "http://"), MaxConns: min(j.Tuning.Workers, 256), MaxConnWaitTimeout: callTimeout,
+		Addr: strings.TrimPrefix(j.HandlerURL, "http://"), MaxConns: min(j.Tuning.Workers*max(j.Tuning.Servers, 1), 256), MaxConnWaitTimeout: callTimeout,
 	}}
 }
 

@@ -45,7 +45,8 @@ func (fixedStep) NextRetry(*rivertype.JobRow) time.Time { return time.Now().Add(
 type riverPeer struct {
 	*river.Client[pgx.Tx]
 	Tuning
-	pool *pgxpool.Pool
+	pool   *pgxpool.Pool
+	queues []string
 }
 
 func openRiver(ctx context.Context, job Job) (*riverPeer, error) {
@@ -66,8 +67,12 @@ func openRiver(ctx context.Context, job Job) (*riverPeer, error) {
 	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, j *river.Job[delivery]) error {
 		return caller.post(j.Args.ID, []byte(j.Args.Body))
 	}))
+	queues := map[string]river.QueueConfig{}
+	for _, queue := range job.queues() {
+		queues[queue] = river.QueueConfig{MaxWorkers: job.Tuning.Workers}
+	}
 	client, err := river.NewClient(driver, &river.Config{
-		Queues:            map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: job.Tuning.Workers}},
+		Queues:            queues,
 		FetchCooldown:     time.Duration(job.Tuning.CooldownMS) * time.Millisecond,
 		FetchPollInterval: time.Duration(job.Tuning.PollMS) * time.Millisecond,
 		// The call has its own timeout.
@@ -77,18 +82,19 @@ func openRiver(ctx context.Context, job Job) (*riverPeer, error) {
 		Workers:     workers,
 		Logger:      logger,
 	})
-	return &riverPeer{client, job.Tuning, pool}, err
+	return &riverPeer{client, job.Tuning, pool, job.queues()}, err
 }
 
 // insert makes the jobs available at once. Scheduling them a step ahead would send them through River's scheduler.
 func (r *riverPeer) insert(ctx context.Context, messages []wire.IntakeMessage) error {
-	options := &river.InsertOpts{UniqueOpts: river.UniqueOpts{ByArgs: r.Unique}}
 	return inBatches(messages, r.Tuning, func(batch []wire.IntakeMessage) (err error) {
 		jobs := make([]river.InsertManyParams, len(batch))
 		for i, m := range batch {
+			options := &river.InsertOpts{Queue: queueOf(r.queues, m.ID), UniqueOpts: river.UniqueOpts{ByArgs: r.Unique}}
 			jobs[i] = river.InsertManyParams{Args: deliveryOf(m), InsertOpts: options}
 		}
-		if r.Unique {
+		// COPY is the dearer way for one job.
+		if r.Unique || len(jobs) == 1 {
 			_, err = r.InsertMany(ctx, jobs)
 		} else {
 			_, err = r.InsertManyFast(ctx, jobs)
@@ -103,7 +109,12 @@ func riverStorm(ctx context.Context, job Job) (func() error, error) {
 		return nil, err
 	}
 	messages := job.Corpus.Messages()
-	return func() error { return r.insert(ctx, messages) }, r.Start(ctx)
+	return func() error {
+		if job.Gap > 0 {
+			return Steadily(ctx, len(messages), job.Gap, func(i int) error { return r.insert(ctx, messages[i:i+1]) })
+		}
+		return r.insert(ctx, messages)
+	}, r.Start(ctx)
 }
 
 func riverRedrive(ctx context.Context, job Job) (func() error, error) {

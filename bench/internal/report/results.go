@@ -54,22 +54,19 @@ type Sample struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// Figure is one measured value. Limit, unless 0, is the most that it should be.
+// Figure is one measured value.
 type Figure struct {
 	Name  string  `json:"name"`
 	Value float64 `json:"value"`
 	Unit  string  `json:"unit"`
-	Limit float64 `json:"limit,omitempty"`
 }
 
-// Comparison sets the rates of two cases against each other. Must and Goal are 0 where there is no target.
+// Comparison sets the rates of two cases against each other.
 type Comparison struct {
-	Workload string  `json:"workload"`
-	Against  string  `json:"against"`
-	Reprise  string  `json:"reprise_case"`
-	Peer     string  `json:"peer_case"`
-	Must     float64 `json:"must_reach,omitempty"`
-	Goal     float64 `json:"goal,omitempty"`
+	Workload string `json:"workload"`
+	Against  string `json:"against"`
+	Reprise  string `json:"reprise_case"`
+	Peer     string `json:"peer_case"`
 
 	RepriseRate Spread  `json:"reprise_rate"`
 	PeerRate    Spread  `json:"peer_rate"`

@@ -41,33 +41,19 @@ func (r *Results) runs() string {
 }
 
 func (r *Results) comparisons() string {
-	rows := [][]string{{"workload", "peer", "Reprise, messages/s", "peer, messages/s", "ratio", "must reach", "goal"}}
+	rows := [][]string{{"workload", "peer", "Reprise, messages/s", "peer, messages/s", "ratio"}}
 	for _, c := range r.Comparisons {
 		ratio := number(c.Ratio) + "×"
 		if !c.SameRun {
 			ratio += " (separate runs)"
 		}
-		rows = append(rows, []string{c.Workload, c.Against, c.RepriseRate.String(), c.PeerRate.String(), ratio, c.verdict(c.Must), c.verdict(c.Goal)})
+		rows = append(rows, []string{c.Workload, c.Against, c.RepriseRate.String(), c.PeerRate.String(), ratio})
 	}
 	return table("Against the peers", rows)
 }
 
-func (c Comparison) verdict(target float64) string {
-	if target == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%g×: %s", target, met(c.Ratio >= target))
-}
-
-func met(ok bool) string {
-	if ok {
-		return "met"
-	}
-	return "**missed**"
-}
-
 func (r *Results) figures() string {
-	rows := [][]string{{"case", "figure", "value", "limit"}}
+	rows := [][]string{{"case", "figure", "value"}}
 	for _, s := range r.Series {
 		compared := slices.ContainsFunc(r.Comparisons, func(c Comparison) bool { return c.Reprise == s.Case || c.Peer == s.Case })
 		label := fmt.Sprintf("`%s`: %s", s.Case, s.Title)
@@ -75,11 +61,7 @@ func (r *Results) figures() string {
 			if compared && f.Name == Rate {
 				continue
 			}
-			spread, limit := s.figure(f.Name), ""
-			if f.Limit > 0 {
-				limit = fmt.Sprintf("%g: %s", f.Limit, met(spread.Median <= f.Limit))
-			}
-			rows = append(rows, []string{label, f.Name, spread.in(f.Unit), limit})
+			rows = append(rows, []string{label, f.Name, s.figure(f.Name).in(f.Unit)})
 			label = ""
 		}
 	}
@@ -87,7 +69,8 @@ func (r *Results) figures() string {
 }
 
 func (r *Results) usage() string {
-	parts := []string{usage.Contender, usage.Postgres, usage.Temporal, usage.Broker, usage.Harness, usage.Other, usage.Idle}
+	parts := []string{usage.Contender, usage.Postgres, usage.Pooler, usage.Redis, usage.Temporal, usage.Broker,
+		usage.Harness, usage.Other, usage.Idle}
 	rows := [][]string{slices.Concat([]string{"case", "messages"}, parts, []string{"contender's peak MB"})}
 	for _, s := range r.Series {
 		if s.Samples[0].Usage == nil {

@@ -17,6 +17,8 @@ const (
 	// Contender is Reprise or the peer.
 	Contender = "contender"
 	Postgres  = "postgres"
+	Pooler    = "pooler"
+	Redis     = "redis"
 	Temporal  = "temporal"
 	Broker    = "broker"
 	// Harness is the benchmark itself: the handler and the sender.
@@ -60,7 +62,7 @@ func Servers(dataDir string) (Processes, error) {
 			continue
 		}
 		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // a process that has ended is no server
-		for part, sign := range map[string]string{Temporal: "embedded-temporal", Broker: "BrokerStartup"} {
+		for part, sign := range map[string]string{Temporal: "embedded-temporal", Broker: "BrokerStartup", Pooler: "pgbouncer"} {
 			if strings.Contains(string(command), sign) {
 				found[part] = []int{pid}
 			}
@@ -119,8 +121,11 @@ func (r Reading) Since(earlier Reading) Reading {
 }
 
 // Serving is the CPU time of the contender and the servers.
-func (r Reading) Serving() float64 {
-	return r[Contender].CPUSeconds + r[Postgres].CPUSeconds + r[Temporal].CPUSeconds + r[Broker].CPUSeconds
+func (r Reading) Serving() (seconds float64) {
+	for _, part := range []string{Contender, Postgres, Pooler, Redis, Temporal, Broker} {
+		seconds += r[part].CPUSeconds
+	}
+	return seconds
 }
 
 // childrenTime includes the children that have ended.

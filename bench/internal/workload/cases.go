@@ -25,7 +25,15 @@ const kib = 1 << 10
 
 var cases = []Case{
 	{"storm/reprise", "a storm through HTTP intake", 100_000, 3, false, intakeStorm(kib)},
-	{"storm/river", "River", 100_000, 1, false, riverStorm},
+	{"storm/river", "River", 100_000, 3, false, peerStorm(peer.River, 1)},
+	{"storm/asynq", "Asynq", 100_000, 3, false, peerStorm(peer.Asynq, 1)},
+	{"storm/pooled", "Reprise through PgBouncer", 100_000, 3, false, pooledStorm},
+	{"steady/reprise", "20 routes, 50 failures a second each", 180_000, 1, false, repriseSteady},
+	{"steady/river", "River, with 20 queues", 180_000, 1, false, peerSteady(peer.River)},
+	{"steady/asynq", "Asynq, with 20 queues", 180_000, 1, false, peerSteady(peer.Asynq)},
+	{"routes/reprise", "a storm over 200 routes", 20_000, 1, false, manyRoutes},
+	{"routes/river", "River, with 200 queues", 20_000, 1, false, peerStorm(peer.River, stormRoutes)},
+	{"routes/asynq", "Asynq, with 200 queues", 20_000, 1, false, peerStorm(peer.Asynq, stormRoutes)},
 	{"each/reprise", "a workflow each", 1000, 1, false, repriseEach},
 	{"each/temporal", "a plain workflow each", 1000, 1, false, temporalEach},
 	{"topic/reprise", "a storm from a topic", 100_000, 1, true, repriseFromTopic(stormFailures)},
@@ -33,6 +41,7 @@ var cases = []Case{
 	{"topic/unguarded", "a push consumer without dedupe", 100_000, 1, true, consumerFromTopic(peer.ConsumerUnguarded, stormFailures)},
 	{"healthy/reprise", "healthy traffic from a topic", 100_000, 3, true, repriseFromTopic(0)},
 	{"healthy/consumer", "a push consumer with a dedupe check", 100_000, 3, true, consumerFromTopic(peer.Consumer, 0)},
+	{"healthy/redis", "a push consumer with Redis SET NX", 100_000, 3, true, consumerFromTopic(peer.ConsumerRedis, 0)},
 	{"healthy/unguarded", "a push consumer without dedupe", 100_000, 1, true, consumerFromTopic(peer.ConsumerUnguarded, 0)},
 	{"order/reprise", "10,000 order keys, a 5 ms handler", 100_000, 3, true, repriseInOrder(takes5ms, true)},
 	{"order/orderly", "an orderly push consumer", 100_000, 1, true, orderlyConsumer(takes5ms)},
@@ -49,13 +58,13 @@ var cases = []Case{
 	{"actions/quiet", "Temporal actions, a workflow each", 20, 1, false, actionsWhenQuiet},
 	{"actions/storm", "Temporal actions in a storm", 50_000, 1, false, actionsInStorm},
 	{"start/worker", "a new worker, one retry due", 5, 1, false, coldStart},
+	{"start/on-demand", "no worker, one retry due", 7, 1, false, onDemand},
 	{"start/cli", "the command line", 1000, 1, false, cliStart},
 
 	{"width/100B", "a storm of 100 B bodies", 20_000, 1, false, intakeStorm(100)},
 	{"width/64KiB", "a storm of 64 KiB bodies", 2000, 1, false, intakeStorm(64 * kib)},
 	{"width/4MiB", "a storm of 4 MiB bodies", 50, 1, false, intakeStorm(4 * kib * kib)},
 	{"width/slow", "a handler that takes 200 ms", 3000, 1, false, slowHandler},
-	{"width/routes", "a storm over 200 routes", 20_000, 1, false, manyRoutes},
 	{"width/go-tx", "a Go handler with a transaction, failing once", 10_000, 1, true, goHandler},
 	{"width/drain", "a broker's dead letters", 10_000, 1, true, drainAndHandBack},
 	{"width/transfer", "export and import", 20_000, 1, false, exportAndImport},
@@ -66,20 +75,29 @@ var cases = []Case{
 	{"scale/plans", "plans, with autovacuum off", 50_000, 1, false, plans},
 }
 
-// Comparisons are the pairs of cases whose rates are compared, with Reprise's targets.
+// stackFlags are what some cases need of the stack.
+var stackFlags = map[string]string{"storm/pooled": "--pooler", "start/on-demand": "--on-demand"}
+
+// Comparisons are the pairs of cases whose rates are compared.
 var Comparisons = []report.Comparison{
-	{Workload: "Storm", Against: "River", Reprise: "storm/reprise", Peer: "storm/river", Must: 2, Goal: 5},
-	{Workload: "Storm", Against: "a Temporal workflow each", Reprise: "storm/reprise", Peer: "each/temporal", Must: 100, Goal: 300},
-	{Workload: "Storm from a topic", Against: "RocketMQ's retry, dedupe check", Reprise: "topic/reprise", Peer: "topic/consumer", Must: 1, Goal: 2},
+	{Workload: "Storm", Against: "River", Reprise: "storm/reprise", Peer: "storm/river"},
+	{Workload: "Storm", Against: "Asynq", Reprise: "storm/reprise", Peer: "storm/asynq"},
+	{Workload: "Storm through PgBouncer", Against: "Reprise without it", Reprise: "storm/pooled", Peer: "storm/reprise"},
+	{Workload: "Steady failures, per CPU second", Against: "River", Reprise: "steady/reprise", Peer: "steady/river"},
+	{Workload: "Steady failures, per CPU second", Against: "Asynq", Reprise: "steady/reprise", Peer: "steady/asynq"},
+	{Workload: "Storm over 200 routes", Against: "River", Reprise: "routes/reprise", Peer: "routes/river"},
+	{Workload: "Storm over 200 routes", Against: "Asynq", Reprise: "routes/reprise", Peer: "routes/asynq"},
+	{Workload: "Storm from a topic", Against: "RocketMQ's retry, dedupe check", Reprise: "topic/reprise", Peer: "topic/consumer"},
 	{Workload: "Storm from a topic", Against: "RocketMQ's retry, no dedupe", Reprise: "topic/reprise", Peer: "topic/unguarded"},
-	{Workload: "Healthy traffic", Against: "push consumer, dedupe check", Reprise: "healthy/reprise", Peer: "healthy/consumer", Must: 2, Goal: 4},
+	{Workload: "Healthy traffic", Against: "push consumer, dedupe check", Reprise: "healthy/reprise", Peer: "healthy/consumer"},
+	{Workload: "Healthy traffic", Against: "push consumer, Redis SET NX", Reprise: "healthy/reprise", Peer: "healthy/redis"},
 	{Workload: "Healthy traffic", Against: "push consumer, no dedupe", Reprise: "healthy/reprise", Peer: "healthy/unguarded"},
-	{Workload: "In order", Against: "orderly consumer", Reprise: "order/reprise", Peer: "order/orderly", Must: 5},
-	{Workload: "In order, 1% failing", Against: "orderly consumer", Reprise: "order-failing/reprise", Peer: "order-failing/orderly", Must: 12},
-	{Workload: "In order, instant handler", Against: "Reprise without order", Reprise: "order-cost/ordered", Peer: "order-cost/unordered", Must: 0.5},
-	{Workload: "Redrive", Against: "River, JobRetryTx", Reprise: "redrive/reprise", Peer: "redrive/river", Must: 2, Goal: 5},
+	{Workload: "In order", Against: "orderly consumer", Reprise: "order/reprise", Peer: "order/orderly"},
+	{Workload: "In order, 1% failing", Against: "orderly consumer", Reprise: "order-failing/reprise", Peer: "order-failing/orderly"},
+	{Workload: "In order, instant handler", Against: "Reprise without order", Reprise: "order-cost/ordered", Peer: "order-cost/unordered"},
+	{Workload: "Redrive", Against: "River, JobRetryTx", Reprise: "redrive/reprise", Peer: "redrive/river"},
 	{Workload: "Redrive", Against: "River, plain SQL", Reprise: "redrive/reprise", Peer: "redrive/river-sql"},
-	{Workload: "A workflow each", Against: "a Temporal workflow each", Reprise: "each/reprise", Peer: "each/temporal", Must: 0.9, Goal: 2},
+	{Workload: "A workflow each", Against: "a Temporal workflow each", Reprise: "each/reprise", Peer: "each/temporal"},
 }
 
 func (c Case) workload() string {

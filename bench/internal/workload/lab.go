@@ -62,18 +62,24 @@ func Open(ctx context.Context, settings Settings, selected []Case) (*Lab, error)
 	if l.dir, err = os.MkdirTemp("", "reprise-bench-"); err != nil {
 		return nil, err
 	}
-	if err := l.connect(ctx, slices.ContainsFunc(selected, func(c Case) bool { return c.broker })); err != nil {
+	if err := l.connect(ctx, selected); err != nil {
 		return nil, errors.Join(err, l.Close(false))
 	}
 	return l, nil
 }
 
-func (l *Lab) connect(ctx context.Context, broker bool) (err error) {
+func (l *Lab) connect(ctx context.Context, selected []Case) (err error) {
+	broker := slices.ContainsFunc(selected, func(c Case) bool { return c.broker })
 	if l.StackDir == "" {
 		l.StackDir = filepath.Join(l.dir, "stack")
 		flags := []string{"--no-ui", "--no-broker"}
 		if broker {
 			flags = []string{"--no-ui", "--delay-levels", strings.TrimSpace(strings.Repeat(peer.Step.String()+" ", 18))}
+		}
+		for _, c := range selected {
+			if flag, needed := stackFlags[c.Name]; needed {
+				flags = append(flags, flag)
+			}
 		}
 		slog.Info("starting the servers")
 		if l.stack, err = localstack.Start(ctx, localstack.Config{DataDir: l.StackDir, Flags: flags}); err != nil {

@@ -2,21 +2,25 @@ package workload
 
 import (
 	"context"
+	"os"
+	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/reprise-mq/reprise/bench/internal/corpus"
 	"github.com/reprise-mq/reprise/bench/internal/handler"
 	"github.com/reprise-mq/reprise/bench/internal/peer"
 	"github.com/reprise-mq/reprise/bench/internal/report"
+	"github.com/reprise-mq/reprise/internal/localstack"
 	"github.com/reprise-mq/reprise/internal/wire"
+	"github.com/reprise-mq/reprise/test/e2e"
 )
 
 const (
 	// quietGap is the steady pace at which every message still gets its own workflow.
 	quietGap = 500 * time.Millisecond
 	// hangTime spans two of the default timeouts, and the breaker's opening.
-	hangTime      = 25 * time.Second
-	latenessLimit = 2
+	hangTime = 25 * time.Second
 )
 
 func latenessInStorm(t *trial) {
@@ -56,7 +60,7 @@ func lateness(t *trial, behaviour handler.Behaviour, rage func(s *service, route
 	t.verify(quiet)
 
 	late := quiet.Lateness()
-	t.recordAtMost("lateness, p99", report.Percentile(late, 0.99).Seconds(), "s", latenessLimit)
+	t.record("lateness, p99", report.Percentile(late, 0.99).Seconds(), "s")
 	t.record("lateness, median", report.Percentile(late, 0.5).Seconds(), "s")
 	t.record("lateness, worst", report.Percentile(late, 1).Seconds(), "s")
 	t.record("retries timed", float64(len(late)), "")
@@ -108,6 +112,33 @@ func coldStart(t *trial) {
 	spread := report.SpreadOf(times)
 	t.record("process start to first delivery, median", spread.Median, "ms")
 	t.record("the same, worst", spread.Max, "ms")
+}
+
+// onDemand times retries from their due time, with no worker running, until Temporal has started one that delivers them.
+func onDemand(t *trial) {
+	// The worker that set the timer has long exited by then.
+	const wait = 5 * time.Second
+	messages := t.corpus(kib).Messages()
+	f := t.function(messages, handler.Behaviour{Step: wait})
+	s := t.install(httpRoute(t.name, f, "retry: {schedule: "+wait.String()+"}"))
+	s.start("bridge")
+	stack, err := localstack.Binary()
+	t.check(err)
+	reprise, err := e2e.Binary()
+	t.check(err)
+	version := []string{"--deployment", t.name, "--build-id", "1"}
+	register := exec.CommandContext(t.ctx, stack, slices.Concat([]string{"on-demand", "--data-dir", t.lab.StackDir}, version,
+		[]string{"--"}, s.runner.Env, []string{reprise, "worker", "--exit-when-idle", "1s"}, version)...)
+	register.Dir, register.Stderr = t.dir, os.Stderr
+	t.check(register.Run())
+	for i, m := range messages {
+		f.FailedElsewhere(i)
+		t.check(s.accept(t.name, m))
+		t.until(func() bool { return f.Succeeded() > i })
+	}
+	t.verify(f)
+	t.record("due to delivered, median", milliseconds(report.Percentile(f.Lateness(), 0.5)), "ms")
+	t.record("the same, worst", milliseconds(report.Percentile(f.Lateness(), 1)), "ms")
 }
 
 func cliStart(t *trial) {

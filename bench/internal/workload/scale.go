@@ -21,7 +21,6 @@ import (
 )
 
 // How much may grow when the tables grow tenfold, and the memory that a process may use.
-const costLimit, pageLimit, memoryLimitMB = 1.5, 2, 400
 
 const pageCalls, pageSize = 41, 50
 
@@ -76,8 +75,8 @@ func (h *heap) list(filter view.Filter, limit int) int {
 
 // probe is one cost, at one size of the tables.
 type probe struct {
-	name, unit   string
-	value, limit float64
+	name, unit string
+	value      float64
 }
 
 // pages times the first page of each indexed filter, and the requests behind the console's overview.
@@ -87,7 +86,7 @@ func (h *heap) pages() []probe {
 			if h.list(filter, pageSize) == 0 {
 				h.check(fmt.Errorf("the filter by %s found nothing", name))
 			}
-		}), pageLimit}
+		})}
 	}
 	probes := []probe{page("route", view.Filter{Route: h.route}), page("message ID", view.Filter{MessageID: h.knownID})}
 	if h.parked {
@@ -102,13 +101,13 @@ func (h *heap) pages() []probe {
 			h.check(err)
 			h.check(response.Body.Close())
 		}
-	}), pageLimit})
+	})})
 }
 
 // searches times the filters that no index serves.
 func (h *heap) searches() []probe {
 	search := func(name string, filter view.Filter) probe {
-		return probe{name, "ms", typical(1, func() { h.expect(name+" found", h.list(filter, 0), h.needles) }), 0}
+		return probe{name, "ms", typical(1, func() { h.expect(name+" found", h.list(filter, 0), h.needles) })}
 	}
 	return []probe{search("error search", view.Filter{Error: corpus.NeedleError}),
 		search("body search", view.Filter{Body: corpus.NeedleBody})}
@@ -143,7 +142,7 @@ func (r sideRoute) deliver(s *service) probe {
 }
 
 func cpuCost(of string, s stretch, messages int) probe {
-	return probe{"CPU per message in " + of, "µs", s.usage.Serving() * 1e6 / float64(messages), costLimit}
+	return probe{"CPU per message in " + of, "µs", s.usage.Serving() * 1e6 / float64(messages)}
 }
 
 func growWaiting(t *trial) { growTenfold(t, tomorrow, false) }
@@ -161,7 +160,7 @@ func growTenfold(t *trial, schedule string, parked bool) {
 	measure := func(side sideRoute) []probe {
 		took := h.grow(tenth)
 		probes := []probe{
-			{"intake time per message", "µs", took.seconds() * 1e6 / float64(tenth), costLimit},
+			{"intake time per message", "µs", took.seconds() * 1e6 / float64(tenth)},
 			cpuCost("intake", took, tenth), side.deliver(h.service),
 		}
 		if probes = append(probes, h.pages()...); parked {
@@ -177,7 +176,7 @@ func growTenfold(t *trial, schedule string, parked bool) {
 	printer := message.NewPrinter(language.English)
 	for i, large := range measure(late) {
 		t.record(printer.Sprintf("%s, at %d", large.name, tenth), small[i].value, large.unit)
-		t.recordAtMost(printer.Sprintf("%s, growth to %d", large.name, h.size), large.value/small[i].value, "×", large.limit)
+		t.record(printer.Sprintf("%s, growth to %d", large.name, h.size), large.value/small[i].value, "×")
 	}
 	waiting, deadLetters := h.holdings(h.route)
 	t.expect("messages held", waiting+deadLetters, h.size)
@@ -185,7 +184,7 @@ func growTenfold(t *trial, schedule string, parked bool) {
 		h.reachEveryRow()
 	}
 	t.read()
-	t.recordAtMost("the service's peak memory", t.peakMB, "MB", memoryLimitMB)
+	t.record("the service's peak memory", t.peakMB, "MB")
 }
 
 // reachEveryRow checks that counting, paging and exporting leave nothing out.

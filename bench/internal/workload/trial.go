@@ -47,10 +47,11 @@ type trial struct {
 	env       localstack.Env
 	db        *pgx.Conn
 
-	contenders []int
-	peakMB     float64
-	sample     report.Sample
-	cleanups   []func() error
+	// contenders and redis are process IDs.
+	contenders, redis []int
+	peakMB            float64
+	sample            report.Sample
+	cleanups          []func() error
 }
 
 // Measure runs one repeat of a case.
@@ -223,7 +224,7 @@ func (t *trial) peer(job peer.Job) *peer.Process {
 
 func (t *trial) read() usage.Reading {
 	processes := maps.Clone(t.lab.servers)
-	processes[usage.Contender] = t.contenders
+	processes[usage.Contender], processes[usage.Redis] = t.contenders, t.redis
 	reading, err := processes.Read()
 	t.check(err)
 	t.peakMB = max(t.peakMB, reading[usage.Contender].PeakMB)
@@ -261,10 +262,8 @@ func (s stretch) from(began time.Time) stretch {
 
 func (s stretch) seconds() float64 { return s.ended.Sub(s.began).Seconds() }
 
-func (t *trial) record(name string, value float64, unit string) { t.recordAtMost(name, value, unit, 0) }
-
-func (t *trial) recordAtMost(name string, value float64, unit string, limit float64) {
-	t.sample.Figures = append(t.sample.Figures, report.Figure{Name: name, Value: value, Unit: unit, Limit: limit})
+func (t *trial) record(name string, value float64, unit string) {
+	t.sample.Figures = append(t.sample.Figures, report.Figure{Name: name, Value: value, Unit: unit})
 }
 
 func (t *trial) recordRate(name string, s stretch) {

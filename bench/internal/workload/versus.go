@@ -1,7 +1,9 @@
 package workload
 
 import (
+	"errors"
 	"fmt"
+	"net/url"
 
 	"go.temporal.io/api/workflowservice/v1"
 
@@ -44,10 +46,35 @@ func (t *trial) race(p *peer.Process, f function, recorded func() bool) stretch 
 
 func (t *trial) riverIdle() bool { return ask[bool](t, peer.RiverIdle) }
 
-func riverStorm(t *trial) {
-	f := t.function(t.corpus(kib).Messages(), failsTwice)
-	p := t.peer(peer.Job{Kind: peer.River, Corpus: t.corpus(kib), HandlerURL: f.url})
-	t.recordRate(report.Rate, t.race(p, f, t.riverIdle))
+// queueing has River or Asynq deliver messages that each fail twice. job needs only its kind, queues and gap.
+func (t *trial) queueing(job peer.Job) stretch {
+	f, idle := t.function(t.corpus(kib).Messages(), failsTwice), t.riverIdle
+	job.Corpus, job.HandlerURL = t.corpus(kib), f.url
+	if job.Kind == peer.Asynq {
+		redis := t.startRedis()
+		job.Redis = redis.Options().Addr
+		idle = func() bool {
+			idle, err := peer.AsynqIdle(t.ctx, redis)
+			t.check(err)
+			return idle
+		}
+	}
+	return t.race(t.peer(job), f, idle)
+}
+
+func peerStorm(kind peer.Kind, queues int) func(*trial) {
+	return func(t *trial) { t.recordRate(report.Rate, t.queueing(peer.Job{Kind: kind, Queues: queues})) }
+}
+
+func pooledStorm(t *trial) {
+	if t.env.Pooler == "" {
+		t.check(errors.New("the stack needs --pooler"))
+	}
+	address, err := url.Parse(t.env.DatabaseURL)
+	t.check(err)
+	address.Host = t.env.Pooler
+	t.env.DatabaseURL = address.String()
+	intakeStorm(kib)(t)
 }
 
 // allCompleted returns a test of whether the trial's task queue has a completed workflow for every message.
@@ -110,8 +137,11 @@ func consumerFromTopic(kind peer.Kind, failures int) func(*trial) {
 	return func(t *trial) {
 		messages := t.corpus(kib).Messages()
 		f := t.function(messages, handler.Behaviour{Failures: failures, Step: peer.Step})
-		p := t.peer(peer.Job{Kind: kind, Topic: t.topic(t.corpus(kib), messages), HandlerURL: f.url, Healthy: failures == 0})
-		took := t.race(p, f, func() bool { return kind != peer.Consumer || ask[int](t, peer.ConsumerFinished) == t.messages })
+		job := peer.Job{Kind: kind, Topic: t.topic(t.corpus(kib), messages), HandlerURL: f.url, Healthy: failures == 0}
+		if kind == peer.ConsumerRedis {
+			job.Redis = t.startRedis().Options().Addr
+		}
+		took := t.race(t.peer(job), f, func() bool { return kind != peer.Consumer || ask[int](t, peer.ConsumerFinished) == t.messages })
 		t.recordRate(report.Rate, took.from(f.FirstCall()))
 	}
 }

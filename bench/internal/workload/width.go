@@ -18,30 +18,6 @@ func slowHandler(t *trial) {
 	t.recordRate("rate, from the first call", s.storm(t.name, messages, f).from(f.FirstCall()))
 }
 
-func manyRoutes(t *trial) {
-	const count = 200
-	messages := t.corpus(kib).Messages()
-	f := t.function(messages, failsTwice)
-	name := func(i int) string { return fmt.Sprint(t.name, "-", i) }
-	routes := make([]string, count)
-	for i := range routes {
-		routes[i] = httpRoute(name(i), f, everySecond)
-	}
-	s := t.serve(routes...)
-	t.recordRate(report.Rate, t.clock(func() {
-		t.concurrently(intakeSenders, count, func(i int) error {
-			if share := messages[i*len(messages)/count : (i+1)*len(messages)/count]; len(share) > 0 {
-				return s.accept(name(i), share...)
-			}
-			return nil
-		})
-		s.drain(t.name, f)
-	}))
-	t.verify(f)
-	idle := t.clock(func() { t.sleep(3 * time.Second) })
-	t.record("CPU when idle, with the servers", 100*idle.usage.Serving()/idle.seconds(), "% of a core")
-}
-
 // goHandler's rows show that each failed call was rolled back, and each success committed once.
 func goHandler(t *trial) {
 	t.exec(`create table payments (message_id text not null, attempt integer not null)`)
