@@ -237,6 +237,7 @@ func TestBadFlagsNameTheFix(t *testing.T) {
 		"--no-broker":                              "--data-dir is required",
 		"--data-dir d --no-broker --broker-only":   "drop one",
 		"--data-dir d --rocketmq 3":                "choose 5, 5.5 or 4.9",
+		"--data-dir d --pooler --database-tls":     "not set up for --database-tls",
 		"--data-dir d --proxy --tls":               "not set up for --tls",
 		"--data-dir d --account ordinary:password": "--account needs --acl",
 		"--data-dir d --acl short:key":             "7 or more",

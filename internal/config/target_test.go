@@ -50,14 +50,20 @@ func TestHTTPSettingsReachTheFunction(t *testing.T) {
 func TestHTTPSettingsThatCannotWorkAreRefused(t *testing.T) {
 	t.Parallel()
 	for setting, because := range map[string]string{
-		"success: always":           "success must be status",
-		"success: {json: code}":     "success must be status",
-		"success: {equals: 0}":      "success must be status",
-		"max_header_bytes: 0":       "above 0",
-		"tls: {ca: hidden.pem}":     "tls.ca must name a readable file",
-		"tls: {ca: target_test.go}": "holds no PEM certificate",
-		"tls: {key: hidden}":        "tls.cert and tls.key",
-		"tls: {}":                   "no effect on an http:// url",
+		"success: always":                              "success must be status",
+		"success: {json: code}":                        "success must be status",
+		"success: {equals: 0}":                         "success must be status",
+		"max_header_bytes: 0":                          "above 0",
+		"tls: {ca: hidden.pem}":                        "tls.ca must name a readable file",
+		"tls: {ca: target_test.go}":                    "holds no PEM certificate",
+		"tls: {key: hidden}":                           "tls.cert and tls.key",
+		"auth: {}":                                     "give one of oauth2",
+		"auth: {token_file: hidden, aws: {region: r}}": "give one of oauth2",
+		"auth: {aws: {service: lambda}}":               "give the function's region",
+		"auth: {oauth2: {token_url: hidden, client_id: a, client_secret: hidden}}": "token_url must start with",
+		"auth: {oauth2: {token_url: 'https://id.example', client_secret: hidden}}": "both client_id and client_secret",
+		"auth: {token_file: f}, headers: {authorization: hidden}":                  "auth sets the Authorization header",
+		"tls: {}": "no effect on an http:// url",
 	} {
 		_, err := parse(oneRoute(`target: {http: {url: "http://127.0.0.1:9000/", `+setting+`}}`), nil)
 		require.ErrorContains(t, err, because)

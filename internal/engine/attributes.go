@@ -42,7 +42,7 @@ func (e *Engine) addSearchAttributes(ctx context.Context) (missing Attributes, w
 			return periodic.Final(err)
 		}
 		switch err = e.add(ctx, missing); {
-		case isDenied(err):
+		case IsDenied(err):
 			why = "this client may not add them, as on Temporal Cloud"
 			return nil
 		case isOutOfSlots(err):
@@ -87,7 +87,7 @@ func (e *Engine) addThoseThatFit(ctx context.Context, missing Attributes) error 
 // MissingAttributes returns those that Reprise uses and the namespace lacks.
 func MissingAttributes(ctx context.Context, temporal client.Client, namespace string) (Attributes, error) {
 	list, err := temporal.OperatorService().ListSearchAttributes(ctx, &operatorservice.ListSearchAttributesRequest{Namespace: namespace})
-	mayList := !isDenied(err)
+	mayList := !IsDenied(err)
 	if err != nil && mayList {
 		return nil, err
 	}
@@ -124,7 +124,8 @@ func isSearchable(ctx context.Context, temporal client.Client, namespace, name s
 	return err == nil, err
 }
 
-func isDenied(err error) bool {
+// IsDenied reports whether Temporal refused a call for want of a right.
+func IsDenied(err error) bool {
 	_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
 	return denied
 }

@@ -128,7 +128,7 @@ func (w *workers) follow(ctx context.Context) error {
 				w.polling[queue] = started
 			}
 			_, noNamespace := errors.AsType[*serviceerror.NamespaceNotFound](err)
-			return !isDenied(err) && !noNamespace, err
+			return !IsDenied(err) && !noNamespace, err
 		})
 		if err != nil {
 			return err

@@ -69,13 +69,8 @@ func checkTemporal(ctx context.Context, options Options, found stored) []Finding
 	return findings
 }
 
-func isDenied(err error) bool {
-	_, denied := errors.AsType[*serviceerror.PermissionDenied](err)
-	return denied
-}
-
 func (c check) failTemporal(err error) Finding {
-	if isDenied(err) {
+	if engine.IsDenied(err) {
 		return c.fail(err.Error(), fixCredentials)
 	}
 	return c.fail(err.Error(), fixAddress)
