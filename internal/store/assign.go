@@ -35,6 +35,9 @@ const maxDebt = 10 * time.Second
 // tokens is what a row of start_budgets holds now, for the Bucket in $2 and $3.
 const tokens = `least(tokens + extract(epoch from clock_timestamp() - counted_at)::float8 * $3, $2)`
 
+// overallTokens reads the bucket of all routes, whose name in $1 is empty.
+const overallTokens = `select ` + tokens + ` from reprise.start_budgets where route = $1`
+
 // Budget is what a route can afford.
 type Budget struct {
 	// Own and Overall are what its bucket and that of all routes hold.
@@ -83,9 +86,16 @@ func (s *Store) Assign(ctx context.Context, routeName string, own, overall Bucke
 		}
 		// A locked cohort turns new messages away to another, so cohorts are locked only
 		// once there is something to do. They may have grown by then.
-		planned := plan(cohorts, budget).cohorts()
+		draft := plan(cohorts, budget)
+		planned := draft.cohorts()
 		if len(planned) == 0 {
 			return nil
+		}
+		if draft.OverallCost > 1 {
+			// Routes whose storms begin together must not each spend the same tokens.
+			if err := tx.QueryRow(ctx, overallTokens+` for update`, "", overall.Burst, overall.Rate).Scan(&budget.Overall); err != nil {
+				return err
+			}
 		}
 		cohorts, err = collect(ctx, tx, pgx.RowToStructByPos[Gathering],
 			gatheringOf+`id = any($2) and (phase = 'gathering' or `+isJoinable+`) order by id for update`,
@@ -121,7 +131,7 @@ func (s *Store) Assign(ctx context.Context, routeName string, own, overall Bucke
 func (s *Store) readGathering(ctx context.Context, tx pgx.Tx, routeName string, own, overall Bucket) ([]Gathering, Budget, error) {
 	var (
 		budgets             []Budget
-		overallTokens       float64
+		overallNow          float64
 		gathering, joinable []Gathering
 		read                pgx.Batch
 	)
@@ -131,8 +141,7 @@ func (s *Store) readGathering(ctx context.Context, tx pgx.Tx, routeName string, 
 			exists (select from reprise.cohorts where route = $1 offset $4)
 		from reprise.start_budgets where route = $1 for update skip locked`,
 		routeName, own.Burst, own.Rate, max(1000, 10*int64(own.Burst))).Query(into(&budgets, pgx.RowToStructByPos[Budget]))
-	read.Queue(`select `+tokens+` from reprise.start_budgets where route = $1`, "", overall.Burst, overall.Rate).
-		QueryRow(func(row pgx.Row) error { return row.Scan(&overallTokens) })
+	read.Queue(overallTokens, "", overall.Burst, overall.Rate).QueryRow(func(row pgx.Row) error { return row.Scan(&overallNow) })
 	read.Queue(gatheringOf+`phase = 'gathering' order by created_at limit $2`, routeName, gatheringPerPlan).
 		Query(into(&gathering, pgx.RowToStructByPos[Gathering]))
 	read.Queue(gatheringOf+isJoinable, routeName).Query(into(&joinable, pgx.RowToStructByPos[Gathering]))
@@ -140,7 +149,7 @@ func (s *Store) readGathering(ctx context.Context, tx pgx.Tx, routeName string, 
 		return nil, Budget{}, err
 	}
 	budget, cohorts := budgets[0], append(gathering, joinable...)
-	budget.Overall = overallTokens
+	budget.Overall = overallNow
 	return cohorts, budget, s.completeGathering(ctx, tx, cohorts)
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -33,11 +34,17 @@ type plainPool struct {
 
 type plainConn struct {
 	net.Conn
+	// start receives the first bytes of an answer, and unread is the part of them that Read has yet to return.
+	start  [512]byte
+	unread []byte
+	// reader is borrowed while an answer is read. Thousands of connections that wait must not hold a large buffer each.
 	reader *bufio.Reader
 	header fasthttp.ResponseHeader
 	// expiry closes the connection when it has been idle for too long.
 	expiry *time.Timer
 }
+
+var answerReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxAnswerHeaders) }}
 
 func newPlainPool(address *url.URL, spec route.Spec) *plainPool {
 	hostPort := net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "80"))
@@ -55,8 +62,7 @@ func (p *plainPool) post(ctx context.Context, head, body []byte) (answer, error)
 	if err != nil {
 		return answer{}, notSent("", err)
 	}
-	conn := &plainConn{Conn: socket, reader: bufio.NewReaderSize(socket, maxAnswerHeaders)}
-	a, _, err := p.exchange(ctx, conn, head, body)
+	a, _, err := p.exchange(ctx, &plainConn{Conn: socket}, head, body)
 	return a, err
 }
 
@@ -70,9 +76,10 @@ func (p *plainPool) exchange(ctx context.Context, conn *plainConn, head, body []
 
 	// A server may answer and close without reading the whole request, so it is the read that decides.
 	unwritten := conn.writeRequest(head, body)
-	if _, err := conn.reader.Peek(1); err != nil {
+	if err := conn.awaitAnswer(); err != nil {
 		return answer{}, !timedOut(err), noAnswer(err)
 	}
+	defer conn.returnReader()
 	if err := conn.readHeaders(); err != nil {
 		if !deadline.IsZero() && !time.Now().Before(deadline) {
 			err = context.DeadlineExceeded
@@ -92,6 +99,32 @@ func (c *plainConn) writeRequest(head, body []byte) (err error) {
 		_, err = (&net.Buffers{head, body}).WriteTo(c.Conn)
 	}
 	return err
+}
+
+// awaitAnswer waits for an answer to begin, and then borrows a reader for it.
+func (c *plainConn) awaitAnswer() error {
+	n, err := io.ReadAtLeast(c.Conn, c.start[:], 1)
+	if err != nil {
+		return err
+	}
+	c.unread, c.reader = c.start[:n], answerReaders.Get().(*bufio.Reader)
+	c.reader.Reset(c)
+	return nil
+}
+
+func (c *plainConn) returnReader() {
+	c.reader.Reset(nil)
+	answerReaders.Put(c.reader)
+	c.reader = nil
+}
+
+func (c *plainConn) Read(to []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(to)
+	}
+	n := copy(to, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
 }
 
 // readHeaders passes over interim answers, such as 100 Continue. It replaces fasthttp's errors, which quote headers.
