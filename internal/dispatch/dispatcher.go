@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/reprise-mq/reprise/internal/metrics"
+	"github.com/reprise-mq/reprise/internal/periodic"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/internal/store"
 	"github.com/reprise-mq/reprise/workflows"
@@ -31,6 +32,8 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// wakePause lets a burst of commits be seen as one.
 	wakePause = 25 * time.Millisecond
+	// gatherPause is how long a route whose messages are gathering is left alone, however often new ones wake the dispatcher.
+	gatherPause = 200 * time.Millisecond
 	// noticeLease is how soon another try is made at a start that failed or was cut off.
 	noticeLease     = 10 * time.Second
 	noticesPerRound = 32
@@ -127,15 +130,23 @@ func (d *Dispatcher) dispatch(ctx context.Context, spec route.Spec) error {
 	}
 	own, overall := bucketsOf(spec.Cohort)
 	for {
+		gathering := false
 		assigned, err := d.store.Assign(ctx, spec.Name, own, overall, func(cohorts []store.Gathering, budget store.Budget) store.Plan {
+			gathering = true
 			return plan(spec.Cohort, cohorts, budget)
 		})
 		if err != nil {
 			return err
 		}
 		notices, err := d.store.TakeNotices(ctx, spec.Name, noticesPerRound, noticeLease)
-		if err != nil || !assigned && len(notices) == 0 {
+		if err != nil {
 			return err
+		}
+		if !assigned && len(notices) == 0 {
+			if gathering {
+				periodic.Sleep(ctx, gatherPause)
+			}
+			return nil
 		}
 		var calls errgroup.Group
 		calls.SetLimit(callsPerRoute)

@@ -8,8 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-mq/reprise"
+	"github.com/reprise-mq/reprise/internal/delivery/target"
 	"github.com/reprise-mq/reprise/internal/route"
 	"github.com/reprise-mq/reprise/test/kit/enginetest"
+	"github.com/reprise-mq/reprise/test/kit/seen"
 )
 
 // stormy has every failure past the first share a workflow.
@@ -27,6 +29,20 @@ func TestSteadyFailuresJoinOneSleepingWorkflow(t *testing.T) {
 	f.signal(id, "redrive", nil)
 	require.Equal(t, "finished", f.result(id).State)
 	require.Equal(t, 30, f.total())
+}
+
+func TestRoutesThatFailTogetherShareOneOverallBudget(t *testing.T) {
+	t.Parallel()
+	const routes, burst = 8, 10
+	e := enginetest.New(t)
+	for i := range routes {
+		spec := route.Spec{Name: fmt.Sprint("route", i), Policy: reprise.Schedule(time.Hour), Cohort: route.Cohort{Burst: burst, Rate: 0.001}}
+		e.Fail(e.Add(spec, target.Handler(always(nil))), "m", burst)
+	}
+	e.Go(e.RunDispatcher)
+	enginetest.Await(e, 0, seen.Count("cohorts where phase = 'gathering'"))
+	// The overall burst is twice a route's, so two routes get a workflow for each message.
+	require.Equal(t, 2*burst+routes-2, enginetest.Value[int](e, seen.Count("cohorts")))
 }
 
 func TestMessagesThatJoinWakeAWorkflowThatWouldSleepPastThem(t *testing.T) {

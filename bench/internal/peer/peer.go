@@ -94,7 +94,7 @@ type Tuning struct {
 // Best is the fastest tuning found for a job.
 func Best(job Job) Tuning {
 	river := Tuning{Workers: 2000, Connections: 10, Senders: 2, Batch: 1000, CooldownMS: 5, PollMS: 50}
-	asynq := Tuning{Servers: 32, Workers: 16, Senders: 128, PollMS: 100}
+	asynq := Tuning{Servers: 64, Workers: 16, Senders: 256, PollMS: 100}
 	if job.Queues > 1 {
 		// River polls each queue by itself, and gives each its own workers.
 		river.Workers, river.CooldownMS, river.PollMS = 100, 200, 500

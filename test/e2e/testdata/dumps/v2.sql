@@ -196,6 +196,9 @@ CREATE TABLE reprise.cohorts (
     parked boolean DEFAULT false NOT NULL,
     size integer DEFAULT 0 NOT NULL,
     untried boolean DEFAULT false NOT NULL,
+    joined_at timestamp with time zone,
+    wakes_at timestamp with time zone,
+    follows boolean DEFAULT false NOT NULL,
     CONSTRAINT cohorts_phase CHECK ((phase = ANY (ARRAY['gathering'::text, 'starting'::text, 'started'::text])))
 )
 WITH (autovacuum_vacuum_scale_factor='0.05');
@@ -506,6 +509,8 @@ CREATE TABLE reprise.routes (
     removed boolean DEFAULT false NOT NULL,
     worked_at timestamp with time zone DEFAULT now() NOT NULL,
     orderly_group text DEFAULT ''::text NOT NULL,
+    rate_reserved_until timestamp with time zone,
+    worker_joined_at timestamp with time zone DEFAULT now() NOT NULL,
     CONSTRAINT routes_breaker CHECK ((breaker = ANY (ARRAY['closed'::text, 'open'::text, 'expired'::text])))
 );
 CREATE TABLE reprise.samples (
@@ -532,6 +537,7 @@ CREATE TABLE reprise.start_budgets (
 CREATE TABLE reprise.temporal (
     only_row boolean DEFAULT true NOT NULL,
     namespace text NOT NULL,
+    missing_attributes text[] DEFAULT '{}'::text[] NOT NULL,
     CONSTRAINT temporal_only_row CHECK (only_row)
 );
 CREATE TABLE reprise.troubles (
@@ -556,67 +562,67 @@ COPY reprise.alert_webhooks (name, next_at, failures) FROM stdin;
 COPY reprise.alerts (id, at, cleared_at, count, kind, route, cause_id, summary) FROM stdin;
 \.
 COPY reprise.answers (route, at, attempts, failing, concurrency_limit) FROM stdin;
-legacy	2027-01-02 16:18:00.499637+00	1	0	64
-orders	2027-01-02 16:18:00.482166+00	8	0.75	8
+legacy	2027-01-04 15:26:13.400938+00	1	0	64
+orders	2027-01-04 15:26:13.384+00	8	0.75	8
 \.
 COPY reprise.attempts (block, first, finished_at, number, retry, outcome, workflow_id, messages, durations_ms, errors) FROM stdin;
-28515625	7300000001	2027-01-02 16:17:58.897613+00	1	0	failed		{7300000001,7300000002,7300000003,7300000004,7300000005,7300000006,7300000007}	{0,0,0,0,0,0,0}	{"payment 1000: no such account","payment 1001: no such account","payment 1002: no such account","payment 1003: no such account","payment 1004: no such account","payment 1005: no such account","payment 1006: no such account"}
-28515625	7300000008	2027-01-02 16:17:58.944912+00	1	0	failed		{7300000008}	{0}	{declined}
-28515625	7300000004	2027-01-02 16:17:59.175339+00	2	1	failed	orders:m3:f0cdcc0f955f	{7300000004}	{0}	{"HTTP 422: no such account"}
-28515625	7300000005	2027-01-02 16:17:59.275741+00	2	1	failed	orders:m4:d9df1690a43f	{7300000005}	{1}	{"HTTP 422: no such account"}
-28515625	7300000006	2027-01-02 16:17:59.275741+00	2	1	failed	orders:m5:10c62fe50919	{7300000006}	{0}	{"HTTP 422: no such account"}
-28515625	7300000001	2027-01-02 16:18:00.111609+00	2	1	succeeded	orders:m0:f59b6a5c0eff	{7300000001}	{0}	{""}
-28515625	7300000002	2027-01-02 16:18:00.212033+00	2	1	failed	orders:m1:8730b9f1ede4	{7300000002}	{0}	{"HTTP 500: try later"}
-28515625	7300000003	2027-01-02 16:18:00.212033+00	2	1	failed	orders:m2:3452acd539c1	{7300000003}	{0}	{"HTTP 422: no such account"}
-28515625	7300000007	2027-01-02 16:18:00.212033+00	2	1	failed	orders:m6:8af9c7b31e12	{7300000007}	{1}	{"HTTP 422: no such account"}
-28515625	7300000004	2027-01-02 16:18:00.482638+00	3	0	succeeded	orders:m3:379b92b89e9a	{7300000004}	{0}	{""}
-28515625	7300000008	2027-01-02 16:18:00.583703+00	2	0	handed_back	legacy:m9:dbc5f1cac883	{7300000008}	{26}	{""}
-28515625	7300000009	2027-01-02 16:18:00.857164+00	1	0	failed		{7300000009}	{0}	{declined}
-28515625	7300000010	2027-01-02 16:18:02.161503+00	1	0	failed		{7300000010}	{0}	{declined}
+28515625	7300000001	2027-01-04 15:26:11.957023+00	1	0	failed		{7300000001,7300000002,7300000003,7300000004,7300000005,7300000006,7300000007}	{0,0,0,0,0,0,0}	{"payment 1000: no such account","payment 1001: no such account","payment 1002: no such account","payment 1003: no such account","payment 1004: no such account","payment 1005: no such account","payment 1006: no such account"}
+28515625	7300000008	2027-01-04 15:26:11.998302+00	1	0	failed		{7300000008}	{0}	{declined}
+28515625	7300000005	2027-01-04 15:26:12.210441+00	2	1	failed	orders:m4:6512bf7544f0	{7300000005}	{1}	{"HTTP 422: no such account"}
+28515625	7300000002	2027-01-04 15:26:12.311268+00	2	1	failed	orders:m1:47831bcb3452	{7300000002}	{0}	{"HTTP 500: try later"}
+28515625	7300000003	2027-01-04 15:26:12.311268+00	2	1	failed	orders:m2:e03e58fcc5c1	{7300000003}	{0}	{"HTTP 422: no such account"}
+28515625	7300000004	2027-01-04 15:26:12.311268+00	2	1	failed	orders:m3:df9e3ed590cb	{7300000004}	{0}	{"HTTP 422: no such account"}
+28515625	7300000006	2027-01-04 15:26:12.311268+00	2	1	failed	orders:m5:f6c0e4c1a636	{7300000006}	{0}	{"HTTP 422: no such account"}
+28515625	7300000007	2027-01-04 15:26:13.106291+00	2	1	failed	orders:m6:e9c426a4d6fc	{7300000007}	{0}	{"HTTP 422: no such account"}
+28515625	7300000001	2027-01-04 15:26:13.206425+00	2	1	succeeded	orders:m0:af682b21c1e2	{7300000001}	{0}	{""}
+28515625	7300000004	2027-01-04 15:26:13.384042+00	3	0	succeeded	orders:m3:b4548c37d32c	{7300000004}	{0}	{""}
+28515625	7300000008	2027-01-04 15:26:13.484652+00	2	0	handed_back	legacy:m9:2e43b1a258a7	{7300000008}	{40}	{""}
+28515625	7300000009	2027-01-04 15:26:13.690831+00	1	0	failed		{7300000009}	{0}	{declined}
+28515625	7300000010	2027-01-04 15:26:14.936244+00	1	0	failed		{7300000010}	{0}	{declined}
 \.
 COPY reprise.audit (id, at, actor, action, reason, route, messages, job, detail) FROM stdin;
-1	2027-01-02 16:18:00.271907+00	test	start_job		orders	{}	1	1 selected
-2	2027-01-02 16:18:00.288926+00	test	start_job		legacy	{}	2	1 selected
-3	2027-01-02 16:18:00.326392+00	test	redrive		orders	{7300000004}	1	
-4	2027-01-02 16:18:00.332893+00	test	redrive		legacy	{7300000008}	2	
-5	2027-01-02 16:18:00.529171+00	reprise	finish_job		orders	{}	1	1 selected: 1 resolved
-6	2027-01-02 16:18:00.614607+00	test	read		orders	{7300000003}	\N	
-7	2027-01-02 16:18:00.621001+00	test	edit	wrong account	orders	{7300000003}	\N	changed the body
-8	2027-01-02 16:18:00.632702+00	test	discard	refunded	orders	{7300000005}	\N	message_id=m4
-9	2027-01-02 16:18:00.636676+00	test	preview_job		orders	{}	3	1 selected
-10	2027-01-02 16:18:00.642559+00	test	start_job		orders	{}	4	1 selected
-11	2027-01-02 16:18:00.687603+00	test	redrive		orders	{7300000006}	4	
-12	2027-01-02 16:18:00.853654+00	test	pause	maintenance	orders	{}	\N	
+1	2027-01-04 15:26:13.226352+00	test	start_job		orders	{}	1	1 selected
+2	2027-01-04 15:26:13.237761+00	test	start_job		legacy	{}	2	1 selected
+3	2027-01-04 15:26:13.263402+00	test	redrive		orders	{7300000004}	1	
+4	2027-01-04 15:26:13.269024+00	test	redrive		legacy	{7300000008}	2	
+5	2027-01-04 15:26:13.391342+00	reprise	finish_job		orders	{}	1	1 selected: 1 resolved
+6	2027-01-04 15:26:13.555917+00	test	read		orders	{7300000003}	\N	
+7	2027-01-04 15:26:13.558418+00	test	edit	wrong account	orders	{7300000003}	\N	changed the body
+8	2027-01-04 15:26:13.56573+00	test	discard	refunded	orders	{7300000005}	\N	message_id=m4
+9	2027-01-04 15:26:13.569859+00	test	preview_job		orders	{}	3	1 selected
+10	2027-01-04 15:26:13.574321+00	test	start_job		orders	{}	4	1 selected
+11	2027-01-04 15:26:13.604757+00	test	redrive		orders	{7300000006}	4	
+12	2027-01-04 15:26:13.686751+00	test	pause	maintenance	orders	{}	\N	
 \.
 COPY reprise.cause_counts (route, cause_id, n) FROM stdin;
 legacy	a8bfacf3bcd7	1
 orders	fe950b15d528	1
-orders	fe950b15d528	2
-orders	fe950b15d528	2
+orders	fe950b15d528	3
+orders	fe950b15d528	1
 orders	fe950b15d528	-1
 legacy	a8bfacf3bcd7	-1
 orders	fe950b15d528	-1
 orders	fe950b15d528	-1
 \.
 COPY reprise.chores (name, next_at) FROM stdin;
-look for stalls	2027-01-02 16:18:03.861221+00
-tally counts	2027-01-02 16:18:03.864314+00
-expire old rows	2027-01-02 16:27:58.87287+00
-check alerts	2027-01-02 16:18:08.903775+00
-check workflows	2027-01-02 16:18:02.919136+00
-review holds	2027-01-02 16:18:02.927523+00
-look for ended workflows	2027-01-02 16:18:04.931479+00
+check alerts	2027-01-04 15:26:21.956466+00
+look for ended workflows	2027-01-04 15:26:14.964626+00
+expire old rows	2027-01-04 15:36:11.964881+00
+tally counts	2027-01-04 15:26:16.967133+00
+look for stalls	2027-01-04 15:26:16.96597+00
+check workflows	2027-01-04 15:26:15.977537+00
+review holds	2027-01-04 15:26:14.986054+00
 \.
 COPY reprise.claims (id, cohort, lease_until, messages, versions) FROM stdin;
-4394450503147092827	6325030804693932	2027-01-02 16:18:04.534665+00	{7300000006}	{5}
+2436895945720345667	6146945865902424	2027-01-04 15:26:17.42963+00	{7300000006}	{5}
 \.
-COPY reprise.cohorts (id, workflow_id, route, policy, notify_at, check_at, held_at, phase, created_at, retry, parked, size, untried) FROM stdin;
-8215402792792518	orders:m6:8af9c7b31e12	orders	2	\N	2027-01-02 16:18:29.116729+00	\N	started	2027-01-02 16:17:58.967831+00	1	f	1	f
-7638977331545100	orders:m2:3452acd539c1	orders	2	\N	2027-01-02 16:18:29.121733+00	\N	started	2027-01-02 16:17:58.967831+00	1	f	1	f
-3951353547347541	orders:m1:8730b9f1ede4	orders	2	\N	2027-01-02 16:18:29.154339+00	\N	started	2027-01-02 16:17:58.967831+00	1	f	1	f
-6325030804693932	orders:m5:4c790ab663a5	orders	2	\N	2027-01-02 16:18:30.747829+00	\N	started	2027-01-02 16:18:00.725641+00	0	f	1	f
-1742699972967283	orders:m7:3ac55f72cd02	orders	2	\N	2027-01-02 16:18:31.004441+00	2027-01-02 16:18:01.929947+00	started	2027-01-02 16:18:00.88995+00	1	f	1	t
-6820695200837469	orders:cohort:545e4ef25b6a	orders	2	2027-01-02 16:18:02.161503+00	\N	\N	gathering	2027-01-02 16:18:02.161503+00	1	f	1	f
+COPY reprise.cohorts (id, workflow_id, route, policy, notify_at, check_at, held_at, phase, created_at, retry, parked, size, untried, joined_at, wakes_at, follows) FROM stdin;
+5158005447349592	orders:m6:e9c426a4d6fc	orders	2	\N	2027-01-04 15:26:42.15294+00	\N	started	2027-01-04 15:26:12.022629+00	1	f	1	f	\N	\N	f
+6512284809392188	orders:m2:e03e58fcc5c1	orders	2	\N	2027-01-04 15:26:42.128476+00	\N	started	2027-01-04 15:26:12.022629+00	1	f	1	f	\N	\N	f
+3008016064467550	orders:m1:47831bcb3452	orders	2	\N	2027-01-04 15:26:42.13271+00	\N	started	2027-01-04 15:26:12.022629+00	1	f	1	f	\N	\N	f
+6146945865902424	orders:m5:23862a3f1850	orders	2	\N	2027-01-04 15:26:43.655381+00	\N	started	2027-01-04 15:26:13.64394+00	0	f	1	f	\N	\N	f
+6423166532990174	orders:cohort:b3859977ca5c	orders	2	\N	2027-01-04 15:26:43.837382+00	2027-01-04 15:26:14.755074+00	started	2027-01-04 15:26:13.690831+00	1	f	1	t	2027-01-04 15:26:13.726742+00	2027-01-04 15:26:13.790831+00	f
+8793543983403790	orders:cohort:79730923d20b	orders	2	2027-01-04 15:26:14.936244+00	\N	\N	gathering	2027-01-04 15:26:14.936244+00	1	f	1	f	\N	\N	f
 \.
 COPY reprise.dedupe_0 (key, content, claim, lease_until, message, done_at, started, period, suspicion) FROM stdin;
 610c3533-549a-37ce-1122-517bd8f3bf7b	7aa86ac5-c732-c0e8-b7e0-bf6c135dce7e	\N	\N	7300000006	\N	f	0	0
@@ -641,16 +647,16 @@ COPY reprise.duplicates (id, at, original, original_done_at, dedupe_key, route, 
 COPY reprise.error_reports (key, content, reported_at, message, attempts, pending, error) FROM stdin;
 \.
 COPY reprise.hand_backs (message, queue_offset, handed_at, read_at, queue, attempt, deliveries, retries_left, route, consumer_group, broker, topic) FROM stdin;
-7300000008	0	2027-01-02 16:18:00.583703+00	\N	0	2	1	15	legacy	orders-a4blwqruxh	broker-a	%RETRY%orders-a4blwqruxh
+7300000008	0	2027-01-04 15:26:13.484652+00	\N	0	2	1	15	legacy	orders-kjzzdn7wz6	broker-a	%RETRY%orders-kjzzdn7wz6
 \.
 COPY reprise.installation (only_row, id, created_at, oldest_build, keep_dedupe, keep_history, keep_discarded, keep_audit, period, period_began) FROM stdin;
-t	2d5f93e2-f812-437c-9a2c-0318a8d05ece	2027-01-02 16:17:58.597538+00	7	876000:00:00	876000:00:00	876000:00:00	8760:00:00	0	2027-01-02 16:17:58.597538+00
+t	074aeff3-117f-4ede-a675-c2b4dc5cd156	2027-01-04 15:26:11.734164+00	7	876000:00:00	876000:00:00	876000:00:00	8760:00:00	0	2027-01-04 15:26:11.734164+00
 \.
 COPY reprise.job_counts (job, state, n) FROM stdin;
 1	resolved	1
 3	pending	1
-2	confirming	1
 4	running	1
+2	confirming	1
 \.
 COPY reprise.job_items (job, message, redrives, kind, state, detail, follows) FROM stdin;
 1	7300000004	0	-2095587887	resolved		f
@@ -659,76 +665,78 @@ COPY reprise.job_items (job, message, redrives, kind, state, detail, follows) FR
 4	7300000006	0	-2095587887	running		f
 \.
 COPY reprise.jobs (id, created_at, started_at, changed_at, ended_at, move_at, ensured_at, cursor, busy, state, detail, actor, reason, automatic, workflow_id, filter, routes, causes, options, memory, sample) FROM stdin;
-2	2027-01-02 16:18:00.288926+00	2027-01-02 16:18:00.288926+00	2027-01-02 16:18:00.288926+00	\N	2027-01-02 16:18:02.179383+00	2027-01-02 16:18:00.29768+00	7300000008	t	running	waiting for proof that 1 hand-backs were handled	test		f	redrive-job/2/sygfjxj5	{"message_id": "m9"}	{legacy}	[{"id": "a8bfacf3bcd7", "cause": "declined", "count": 1, "route": "legacy", "last_seen": "2027-01-02T16:17:58.944912+00:00", "sample_id": 7300000008, "first_seen": "2027-01-02T16:17:58.944912+00:00", "sample_error": "declined"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"confirming": 1}, "speed": 0, "canary": {"state": "", "failed": 0, "succeeded": 0}, "seen_at": "2027-01-02T16:18:00.64719Z", "trusted": true, "measured": 1, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T16:18:01.429078Z"}	{}
-1	2027-01-02 16:18:00.271907+00	2027-01-02 16:18:00.271907+00	2027-01-02 16:18:00.529171+00	2027-01-02 16:18:00.529171+00	2027-01-02 16:18:00.556695+00	2027-01-02 16:18:00.286223+00	7300000004	f	finished		test		f	redrive-job/1/g22q3o5s	{"message_id": "m3"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T16:17:59.175339+00:00", "sample_id": 7300000004, "first_seen": "2027-01-02T16:17:59.175339+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"resolved": 1}, "speed": 0, "canary": {"state": "", "failed": 0, "succeeded": 0}, "seen_at": "2027-01-02T16:18:00.529791Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T16:18:00.327606Z"}	{}
-3	2027-01-02 16:18:00.636676+00	\N	2027-01-02 16:18:00.636676+00	\N	2027-01-02 16:18:00.636676+00	\N	0	f	preview		test		f		{"message_id": "m6"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T16:18:00.212033+00:00", "sample_id": 7300000007, "first_seen": "2027-01-02T16:18:00.212033+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 12, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{}	{}
-4	2027-01-02 16:18:00.642559+00	2027-01-02 16:18:00.642559+00	2027-01-02 16:18:00.642559+00	\N	2027-01-02 16:18:02.204222+00	2027-01-02 16:18:00.649314+00	7300000006	t	running	route orders is paused: the job goes on when it is resumed	test		f	redrive-job/4/ncyaovru	{"message_id": "m5"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-02T16:17:59.275741+00:00", "sample_id": 7300000006, "first_seen": "2027-01-02T16:17:59.275741+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"running": 1}, "speed": 0, "canary": {"state": "", "failed": 0, "succeeded": 0}, "seen_at": "2027-01-02T16:18:00.688186Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-02T16:18:01.899784Z"}	{}
+1	2027-01-04 15:26:13.226352+00	2027-01-04 15:26:13.226352+00	2027-01-04 15:26:13.391342+00	2027-01-04 15:26:13.391342+00	2027-01-04 15:26:13.420904+00	2027-01-04 15:26:13.236314+00	7300000004	f	finished		test		f	redrive-job/1/vc5udi7h	{"message_id": "m3"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-04T15:26:12.311268+00:00", "sample_id": 7300000004, "first_seen": "2027-01-04T15:26:12.311268+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"resolved": 1}, "speed": 0, "canary": {"state": "", "failed": 0, "succeeded": 0}, "seen_at": "2027-01-04T15:26:13.392433Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-04T15:26:13.264632Z"}	{}
+3	2027-01-04 15:26:13.569859+00	\N	2027-01-04 15:26:13.569859+00	\N	2027-01-04 15:26:13.569859+00	\N	0	f	preview		test		f		{"message_id": "m6"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-04T15:26:13.106291+00:00", "sample_id": 7300000007, "first_seen": "2027-01-04T15:26:13.106291+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 12, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{}	{}
+2	2027-01-04 15:26:13.237761+00	2027-01-04 15:26:13.237761+00	2027-01-04 15:26:13.237761+00	\N	2027-01-04 15:26:15.024846+00	2027-01-04 15:26:13.245491+00	7300000008	t	running	waiting for proof that 1 hand-backs were handled	test		f	redrive-job/2/pmvx56jf	{"message_id": "m9"}	{legacy}	[{"id": "a8bfacf3bcd7", "cause": "declined", "count": 1, "route": "legacy", "last_seen": "2027-01-04T15:26:11.998302+00:00", "sample_id": 7300000008, "first_seen": "2027-01-04T15:26:11.998302+00:00", "sample_error": "declined"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"confirming": 1}, "speed": 0, "canary": {"state": "", "failed": 0, "succeeded": 0}, "seen_at": "2027-01-04T15:26:13.517059Z", "trusted": true, "measured": 1, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-04T15:26:14.286885Z"}	{}
+4	2027-01-04 15:26:13.574321+00	2027-01-04 15:26:13.574321+00	2027-01-04 15:26:13.574321+00	\N	2027-01-04 15:26:14.814936+00	2027-01-04 15:26:13.579092+00	7300000006	t	running	route orders is paused: the job goes on when it is resumed	test		f	redrive-job/4/55somn2s	{"message_id": "m5"}	{orders}	[{"id": "fe950b15d528", "cause": "HTTP 422: no such account", "count": 1, "route": "orders", "last_seen": "2027-01-04T15:26:12.311268+00:00", "sample_id": 7300000006, "first_seen": "2027-01-04T15:26:12.311268+00:00", "sample_error": "HTTP 422: no such account"}]	{"rate": 0, "canary": 0, "new_round": false, "stop_ratio": 0.5, "return_wait": 30000000000}	{"mark": {"pending": 1}, "seen": {"running": 1}, "speed": 0, "canary": {"state": "", "failed": 0, "succeeded": 0}, "seen_at": "2027-01-04T15:26:13.605189Z", "trusted": true, "measured": 0, "down_since": "0001-01-01T00:00:00Z", "release_at": "0001-01-01T00:00:00Z", "returns_by": "0001-01-01T00:00:00Z", "handed_back": 0, "measured_at": "2027-01-04T15:26:13.605189Z"}	{}
 \.
 COPY reprise.ledger (id, cohort, job, due_at, round_at, changed_at, first_parked_at, parked_at, missed_at, version, generation, policy, attempts, retry, redrives, size, suspicion, once, started, undecodable, state, route, topic, tag, workflow_id, cause, cause_id, reason, error, note, order_key) FROM stdin;
-7300000001	\N	\N	2027-01-02 16:17:58.997613+00	2027-01-02 16:17:58.897613+00	2027-01-02 16:18:00.111609+00	\N	\N	\N	3	1	2	2	1	0	11	0	f	f	f	done	orders	orders		orders:m0:f59b6a5c0eff	payment <n>: no such account	\N		\N		\N
-7300000002	3951353547347541	\N	2027-01-02 17:18:00.212033+00	2027-01-02 16:17:58.897613+00	2027-01-02 16:17:58.897613+00	\N	\N	\N	3	1	2	2	2	0	11	0	f	f	f	waiting	orders	orders		orders:m1:8730b9f1ede4	HTTP 500: try later	\N		\N		\N
-7300000007	8215402792792518	\N	2027-01-02 16:17:58.997613+00	2027-01-02 16:17:58.897613+00	2027-01-02 16:18:00.212033+00	2027-01-02 16:18:00.212033+00	2027-01-02 16:18:00.212033+00	\N	3	1	2	2	1	0	11	0	f	f	f	parked	orders	orders		orders:m6:8af9c7b31e12	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
-7300000004	\N	1	2027-01-02 16:18:00.326392+00	2027-01-02 16:18:00.326392+00	2027-01-02 16:18:00.482638+00	2027-01-02 16:17:59.175339+00	2027-01-02 16:17:59.175339+00	\N	6	2	2	3	0	1	11	0	t	f	f	resolved	orders	orders		orders:m3:379b92b89e9a	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
-7300000008	\N	2	2027-01-02 16:18:00.332893+00	2027-01-02 16:18:00.332893+00	2027-01-02 16:18:00.583703+00	2027-01-02 16:17:58.944912+00	2027-01-02 16:17:58.944912+00	\N	5	2	1	2	0	1	11	0	t	f	f	handed_back	legacy	orders		legacy:m9:dbc5f1cac883	declined	a8bfacf3bcd7	exhausted	declined		\N
-7300000003	7638977331545100	\N	2027-01-02 16:17:58.997613+00	2027-01-02 16:17:58.897613+00	2027-01-02 16:18:00.212033+00	2027-01-02 16:18:00.212033+00	2027-01-02 16:18:00.212033+00	\N	4	2	2	2	1	0	18	0	f	f	f	parked	orders	orders		orders:m2:3452acd539c1	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
-7300000005	\N	\N	2027-01-02 16:17:58.997613+00	2027-01-02 16:17:58.897613+00	2027-01-02 16:18:00.632702+00	2027-01-02 16:17:59.275741+00	2027-01-02 16:17:59.275741+00	\N	4	2	2	2	1	0	11	0	f	f	f	discarded	orders	orders		orders:m4:d9df1690a43f	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account	refunded	\N
-7300000006	6325030804693932	4	2027-01-02 16:18:00.687603+00	2027-01-02 16:18:00.687603+00	2027-01-02 16:18:00.687603+00	2027-01-02 16:17:59.275741+00	2027-01-02 16:17:59.275741+00	\N	5	2	2	2	0	1	11	0	t	f	f	redriving	orders	orders		orders:m5:4c790ab663a5	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
-7300000009	1742699972967283	\N	2027-01-02 16:18:00.957164+00	2027-01-02 16:18:00.857164+00	2027-01-02 16:18:00.857164+00	\N	\N	\N	2	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:m7:3ac55f72cd02	declined	\N		\N		\N
-7300000010	6820695200837469	\N	2027-01-02 16:18:02.261503+00	2027-01-02 16:18:02.161503+00	2027-01-02 16:18:02.161503+00	\N	\N	\N	1	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:cohort:545e4ef25b6a	declined	\N		\N		\N
+7300000002	3008016064467550	\N	2027-01-04 16:26:12.311268+00	2027-01-04 15:26:11.957023+00	2027-01-04 15:26:11.957023+00	\N	\N	\N	3	1	2	2	2	0	11	0	f	f	f	waiting	orders	orders		orders:m1:47831bcb3452	HTTP 500: try later	\N		\N		\N
+7300000007	5158005447349592	\N	2027-01-04 15:26:12.057023+00	2027-01-04 15:26:11.957023+00	2027-01-04 15:26:13.106291+00	2027-01-04 15:26:13.106291+00	2027-01-04 15:26:13.106291+00	\N	3	1	2	2	1	0	11	0	f	f	f	parked	orders	orders		orders:m6:e9c426a4d6fc	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000001	\N	\N	2027-01-04 15:26:12.057023+00	2027-01-04 15:26:11.957023+00	2027-01-04 15:26:13.206425+00	\N	\N	\N	3	1	2	2	1	0	11	0	f	f	f	done	orders	orders		orders:m0:af682b21c1e2	payment <n>: no such account	\N		\N		\N
+7300000004	\N	1	2027-01-04 15:26:13.263402+00	2027-01-04 15:26:13.263402+00	2027-01-04 15:26:13.384042+00	2027-01-04 15:26:12.311268+00	2027-01-04 15:26:12.311268+00	\N	6	2	2	3	0	1	11	0	t	f	f	resolved	orders	orders		orders:m3:b4548c37d32c	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000008	\N	2	2027-01-04 15:26:13.269024+00	2027-01-04 15:26:13.269024+00	2027-01-04 15:26:13.484652+00	2027-01-04 15:26:11.998302+00	2027-01-04 15:26:11.998302+00	\N	5	2	1	2	0	1	11	0	t	f	f	handed_back	legacy	orders		legacy:m9:2e43b1a258a7	declined	a8bfacf3bcd7	exhausted	declined		\N
+7300000003	6512284809392188	\N	2027-01-04 15:26:12.057023+00	2027-01-04 15:26:11.957023+00	2027-01-04 15:26:12.311268+00	2027-01-04 15:26:12.311268+00	2027-01-04 15:26:12.311268+00	\N	4	2	2	2	1	0	18	0	f	f	f	parked	orders	orders		orders:m2:e03e58fcc5c1	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000005	\N	\N	2027-01-04 15:26:12.057023+00	2027-01-04 15:26:11.957023+00	2027-01-04 15:26:13.56573+00	2027-01-04 15:26:12.210441+00	2027-01-04 15:26:12.210441+00	\N	4	2	2	2	1	0	11	0	f	f	f	discarded	orders	orders		orders:m4:6512bf7544f0	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account	refunded	\N
+7300000006	6146945865902424	4	2027-01-04 15:26:13.604757+00	2027-01-04 15:26:13.604757+00	2027-01-04 15:26:13.604757+00	2027-01-04 15:26:12.311268+00	2027-01-04 15:26:12.311268+00	\N	5	2	2	2	0	1	11	0	t	f	f	redriving	orders	orders		orders:m5:23862a3f1850	HTTP 422: no such account	fe950b15d528	permanent	HTTP 422: no such account		\N
+7300000009	6423166532990174	\N	2027-01-04 15:26:13.790831+00	2027-01-04 15:26:13.690831+00	2027-01-04 15:26:13.690831+00	\N	\N	\N	1	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:cohort:b3859977ca5c	declined	\N		\N		\N
+7300000010	8793543983403790	\N	2027-01-04 15:26:15.036244+00	2027-01-04 15:26:14.936244+00	2027-01-04 15:26:14.936244+00	\N	\N	\N	1	1	2	1	1	0	11	0	f	f	f	waiting	orders	orders		orders:cohort:79730923d20b	declined	\N		\N		\N
 \.
 COPY reprise.lines (name, head, blocked, blocked_since, moving, route) FROM stdin;
 \.
 COPY reprise.messages (id, received_at, born_at, dedupe_key, flag, route, message_id, topic, tag, keys, properties, raw_headers, body) FROM stdin;
-7300000001	2027-01-02 16:17:58.897613+00	\N	67caa037-bfde-da53-fc12-ea84e12bab3a	0	orders	m0	orders		{}	{}	\N	\\x7b226f72646572223a307d
-7300000002	2027-01-02 16:17:58.897613+00	\N	df44b1d0-e2df-a6a8-a8dc-a15b3a9fdd2b	0	orders	m1	orders		{}	{}	\N	\\x7b226f72646572223a317d
-7300000004	2027-01-02 16:17:58.897613+00	\N	9cc33aa8-273c-8b72-4a2d-67168ff8c55e	0	orders	m3	orders		{}	{}	\N	\\x7b226f72646572223a337d
-7300000005	2027-01-02 16:17:58.897613+00	\N	a711aa59-d732-a479-2fcd-489b42a45f3e	0	orders	m4	orders		{}	{}	\N	\\x7b226f72646572223a347d
-7300000006	2027-01-02 16:17:58.897613+00	\N	610c3533-549a-37ce-1122-517bd8f3bf7b	0	orders	m5	orders		{}	{}	\N	\\x7b226f72646572223a357d
-7300000007	2027-01-02 16:17:58.897613+00	\N	dbbbf1a8-5b01-1789-a074-46802d357a65	0	orders	m6	orders		{}	{}	\N	\\x7b226f72646572223a367d
-7300000008	2027-01-02 16:17:58.944912+00	\N	ca29e1cf-d501-35e8-4d09-59176dfaa0d9	0	legacy	m9	orders		{}	{}	\N	\\x7b226f72646572223a397d
-7300000003	2027-01-02 16:17:58.897613+00	\N	65c15ea4-f373-1a2b-480c-e84bf33e8dd0	0	orders	m2	orders		{}	{}	\N	\\x7b226f72646572223a22656469746564227d
-7300000009	2027-01-02 16:18:00.857164+00	\N	6c2152ea-8eac-2991-cb32-d96ed5b977b5	0	orders	m7	orders		{}	{}	\N	\\x7b226f72646572223a377d
-7300000010	2027-01-02 16:18:02.161503+00	\N	692140d9-4621-2d66-a25f-5096c2b7d0dd	0	orders	m8	orders		{}	{}	\N	\\x7b226f72646572223a387d
+7300000001	2027-01-04 15:26:11.957023+00	\N	67caa037-bfde-da53-fc12-ea84e12bab3a	0	orders	m0	orders		{}	{}	\N	\\x7b226f72646572223a307d
+7300000002	2027-01-04 15:26:11.957023+00	\N	df44b1d0-e2df-a6a8-a8dc-a15b3a9fdd2b	0	orders	m1	orders		{}	{}	\N	\\x7b226f72646572223a317d
+7300000004	2027-01-04 15:26:11.957023+00	\N	9cc33aa8-273c-8b72-4a2d-67168ff8c55e	0	orders	m3	orders		{}	{}	\N	\\x7b226f72646572223a337d
+7300000005	2027-01-04 15:26:11.957023+00	\N	a711aa59-d732-a479-2fcd-489b42a45f3e	0	orders	m4	orders		{}	{}	\N	\\x7b226f72646572223a347d
+7300000006	2027-01-04 15:26:11.957023+00	\N	610c3533-549a-37ce-1122-517bd8f3bf7b	0	orders	m5	orders		{}	{}	\N	\\x7b226f72646572223a357d
+7300000007	2027-01-04 15:26:11.957023+00	\N	dbbbf1a8-5b01-1789-a074-46802d357a65	0	orders	m6	orders		{}	{}	\N	\\x7b226f72646572223a367d
+7300000008	2027-01-04 15:26:11.998302+00	\N	ca29e1cf-d501-35e8-4d09-59176dfaa0d9	0	legacy	m9	orders		{}	{}	\N	\\x7b226f72646572223a397d
+7300000003	2027-01-04 15:26:11.957023+00	\N	65c15ea4-f373-1a2b-480c-e84bf33e8dd0	0	orders	m2	orders		{}	{}	\N	\\x7b226f72646572223a22656469746564227d
+7300000009	2027-01-04 15:26:13.690831+00	\N	6c2152ea-8eac-2991-cb32-d96ed5b977b5	0	orders	m7	orders		{}	{}	\N	\\x7b226f72646572223a377d
+7300000010	2027-01-04 15:26:14.936244+00	\N	692140d9-4621-2d66-a25f-5096c2b7d0dd	0	orders	m8	orders		{}	{}	\N	\\x7b226f72646572223a387d
 \.
 COPY reprise.migrations (id, version_id, is_applied, tstamp) FROM stdin;
-1	0	t	2027-01-02 16:17:58.4752
-2	1	t	2027-01-02 16:17:58.483621
-3	2	t	2027-01-02 16:17:58.534295
-4	3	t	2027-01-02 16:17:58.560643
-5	4	t	2027-01-02 16:17:58.589897
-6	5	t	2027-01-02 16:17:58.597538
-7	6	t	2027-01-02 16:17:58.663805
-8	7	t	2027-01-02 16:17:58.664723
-9	8	t	2027-01-02 16:17:58.679556
-10	9	t	2027-01-02 16:17:58.688413
-11	10	t	2027-01-02 16:17:58.701861
-12	11	t	2027-01-02 16:17:58.709444
+1	0	t	2027-01-04 15:26:11.654472
+2	1	t	2027-01-04 15:26:11.660139
+3	2	t	2027-01-04 15:26:11.69222
+4	3	t	2027-01-04 15:26:11.709116
+5	4	t	2027-01-04 15:26:11.729056
+6	5	t	2027-01-04 15:26:11.734164
+7	6	t	2027-01-04 15:26:11.781467
+8	7	t	2027-01-04 15:26:11.782136
+9	8	t	2027-01-04 15:26:11.792923
+10	9	t	2027-01-04 15:26:11.797713
+11	10	t	2027-01-04 15:26:11.80731
+12	11	t	2027-01-04 15:26:11.812703
+13	12	t	2027-01-04 15:26:11.816545
+14	13	t	2027-01-04 15:26:11.817582
 \.
 COPY reprise.policies (id, route, name, spec, registered_at, seen_at) FROM stdin;
-1	legacy	default	{"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}	2027-01-02 16:18:02.079948+00	2027-01-02 16:18:02.079948+00
-2	orders	default	{"schedule": "100ms 1h", "max_retries": 2}	2027-01-02 16:18:02.087739+00	2027-01-02 16:18:02.087739+00
-3	failed-sends	default	{"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}	2027-01-02 16:18:02.091968+00	2027-01-02 16:18:02.091968+00
+1	legacy	default	{"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}	2027-01-04 15:26:14.884102+00	2027-01-04 15:26:14.884102+00
+2	orders	default	{"schedule": "100ms 1h", "max_retries": 2}	2027-01-04 15:26:14.889058+00	2027-01-04 15:26:14.889058+00
+3	failed-sends	default	{"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}	2027-01-04 15:26:14.891836+00	2027-01-04 15:26:14.891836+00
 \.
 COPY reprise.replicas (id, seen_at, loaded_at, name, role, version, task_queue, config, error) FROM stdin;
-e993d424-0cad-452f-8d91-b09e93c4fa9f	2027-01-02 16:17:58.848103+00	2027-01-02 16:17:58.83241+00	vm/26348	serve	dev	queue-35rexy5a27	823f6724ebd3	
-2a72ff41-3538-4597-9dc9-fba2afc90650	2027-01-02 16:18:02.11838+00	2027-01-02 16:18:02.096965+00	vm/26373	bridge	dev	queue-35rexy5a27	823f6724ebd3	
+b43edb1f-d615-4196-8c96-5eb40dfdeec0	2027-01-04 15:26:11.931996+00	2027-01-04 15:26:11.925929+00	vm/21592	serve	dev	queue-4c3mkkptss	444ad7937b4e	
+58f359fe-f468-4cd9-8b80-44a1b07df1b3	2027-01-04 15:26:14.921264+00	2027-01-04 15:26:14.895107+00	vm/21616	bridge	dev	queue-4c3mkkptss	444ad7937b4e	
 \.
 COPY reprise.revisions (message, number, replaced_at, actor, reason, properties, raw_headers, body, new_key) FROM stdin;
-7300000003	1	2027-01-02 16:18:00.621001+00	test	wrong account	{}	\N	\\x7b226f72646572223a327d	t
+7300000003	1	2027-01-04 15:26:13.558418+00	test	wrong account	{}	\N	\\x7b226f72646572223a327d	t
 \.
 COPY reprise.route_counts (route, state, n, policy) FROM stdin;
 orders	waiting	7	2
 legacy	parked	1	1
 orders	waiting	-1	2
 orders	parked	1	2
-orders	waiting	-2	2
-orders	parked	2	2
+orders	waiting	-3	2
+orders	parked	3	2
+orders	waiting	-1	2
+orders	parked	1	2
 orders	waiting	-1	2
 orders	done	1	2
-orders	waiting	-2	2
-orders	parked	2	2
-orders	parked	-1	2
 orders	redriving	1	2
+orders	parked	-1	2
 legacy	parked	-1	1
 legacy	redriving	1	1
 orders	redriving	-1	2
@@ -737,31 +745,31 @@ legacy	redriving	-1	1
 legacy	handed_back	1	1
 orders	parked	-1	2
 orders	discarded	1	2
-orders	redriving	1	2
 orders	parked	-1	2
+orders	redriving	1	2
 orders	waiting	1	2
 orders	waiting	1	2
 \.
-COPY reprise.routes (name, spec, registered_at, paused, breaker, breaker_changed_at, breaker_cause, probe_at, seen_at, removed, worked_at, orderly_group) FROM stdin;
-legacy	{"name": "legacy", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}, "source": "HTTP intake", "target": "consumer group orders-a4blwqruxh", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "hands_back": true, "task_queue": "queue-35rexy5a27", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 16:18:02.079948+00	f	closed	\N		\N	2027-01-02 16:18:02.079948+00	f	2027-01-02 16:17:58.906804+00	
-orders	{"name": "orders", "rate": 0, "lease": 3000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "100ms 1h", "max_retries": 2}, "source": "HTTP intake", "target": "POST http://127.0.0.1:44561", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 300000000000, "adaptive": true, "task_queue": "queue-35rexy5a27", "concurrency": 512, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 16:18:02.087739+00	t	closed	\N		\N	2027-01-02 16:18:02.087739+00	f	2027-01-02 16:17:58.906804+00	
-failed-sends	{"name": "failed-sends", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}, "source": "failed sends", "target": "the topic it was sent to", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "task_queue": "queue-35rexy5a27", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-02 16:18:02.091968+00	f	closed	\N		\N	2027-01-02 16:18:02.091968+00	f	2027-01-02 16:17:58.906804+00	
+COPY reprise.routes (name, spec, registered_at, paused, breaker, breaker_changed_at, breaker_cause, probe_at, seen_at, removed, worked_at, orderly_group, rate_reserved_until, worker_joined_at) FROM stdin;
+legacy	{"name": "legacy", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", "max_retries": 0}, "source": "HTTP intake", "target": "consumer group orders-kjzzdn7wz6", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "hands_back": true, "task_queue": "queue-4c3mkkptss", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-04 15:26:14.884102+00	f	closed	\N		\N	2027-01-04 15:26:14.884102+00	f	2027-01-04 15:26:11.951272+00		\N	2027-01-04 15:26:12.157057+00
+orders	{"name": "orders", "rate": 0, "lease": 3000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "100ms 1h", "max_retries": 2}, "source": "HTTP intake", "target": "POST http://127.0.0.1:44793", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 300000000000, "adaptive": true, "task_queue": "queue-4c3mkkptss", "concurrency": 512, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-04 15:26:14.889058+00	t	closed	\N		\N	2027-01-04 15:26:14.889058+00	f	2027-01-04 15:26:11.951272+00		\N	2027-01-04 15:26:12.157057+00
+failed-sends	{"name": "failed-sends", "rate": 0, "lease": 15000000000, "rules": null, "cohort": {"rate": 2, "burst": 100, "max_size": 5000}, "dedupe": {"key": "", "conflict_is_duplicate": false}, "hosted": false, "policy": {"schedule": "1s 2s 4s 8s 16s 32s 1m", "max_retries": 1440}, "source": "failed sends", "target": "the topic it was sent to", "breaker": {"disabled": false, "max_hold": 86400000000000, "threshold": 10}, "timeout": 10000000000, "task_queue": "queue-4c3mkkptss", "concurrency": 64, "parked_wait": 259200000000000, "unsafe_to_repeat": false}	2027-01-04 15:26:14.891836+00	f	closed	\N		\N	2027-01-04 15:26:14.891836+00	f	2027-01-04 15:26:11.951272+00		\N	2027-01-04 15:26:12.157057+00
 \.
 COPY reprise.samples (step, at, route, backlog, parked) FROM stdin;
-00:00:10	2027-01-02 16:17:50+00		0	0
-00:04:00	2027-01-02 16:16:00+00		0	0
-00:30:00	2027-01-02 16:00:00+00		0	0
+00:00:10	2027-01-04 15:26:10+00		0	0
+00:04:00	2027-01-04 15:24:00+00		0	0
+00:30:00	2027-01-04 15:00:00+00		0	0
 \.
 COPY reprise.sources (route, seen_at, oldest_unread_at, lag, brokers, silent_brokers) FROM stdin;
 \.
 COPY reprise.start_budgets (route, tokens, counted_at, shared_at) FROM stdin;
-failed-sends	Infinity	2027-01-02 16:17:58.828684+00	1970-01-01 00:00:00+00
-legacy	99	2027-01-02 16:18:00.386499+00	1970-01-01 00:00:00+00
-orders	93.82102400000001	2027-01-02 16:18:00.894433+00	1970-01-01 00:00:00+00
-	199	2027-01-02 16:18:00.894543+00	1970-01-01 00:00:00+00
+failed-sends	Infinity	2027-01-04 15:26:11.923012+00	1970-01-01 00:00:00+00
+legacy	99	2027-01-04 15:26:13.311454+00	1970-01-01 00:00:00+00
+orders	93.38704	2027-01-04 15:26:13.728921+00	2027-01-04 15:26:13.728921+00
+	198.80968	2027-01-04 15:26:13.729032+00	1970-01-01 00:00:00+00
 \.
-COPY reprise.temporal (only_row, namespace) FROM stdin;
-t	default
+COPY reprise.temporal (only_row, namespace, missing_attributes) FROM stdin;
+t	default	{}
 \.
 COPY reprise.troubles (watcher, route, kind, subject, detail, since, seen_at) FROM stdin;
 \.
@@ -770,7 +778,7 @@ SELECT pg_catalog.setval('reprise.audit_id_seq', 12, true);
 SELECT pg_catalog.setval('reprise.duplicates_id_seq', 1, false);
 SELECT pg_catalog.setval('reprise.jobs_id_seq', 4, true);
 SELECT pg_catalog.setval('reprise.message_ids', 7300000010, true);
-SELECT pg_catalog.setval('reprise.migrations_id_seq', 12, true);
+SELECT pg_catalog.setval('reprise.migrations_id_seq', 14, true);
 SELECT pg_catalog.setval('reprise.policies_id_seq', 6, true);
 ALTER TABLE ONLY reprise.alert_conditions
     ADD CONSTRAINT alert_conditions_pkey PRIMARY KEY (kind, route, cause_id);
@@ -846,9 +854,11 @@ CREATE INDEX alert_conditions_alert ON reprise.alert_conditions USING btree (ale
 CREATE INDEX alert_deliveries_pending ON reprise.alert_deliveries USING btree (webhook, alert) WHERE pending;
 CREATE INDEX audit_by_message ON reprise.audit USING gist (reprise.span(messages));
 CREATE INDEX claims_cohort ON reprise.claims USING btree (cohort);
+CREATE INDEX cohorts_by_route ON reprise.cohorts USING btree (route);
 CREATE INDEX cohorts_check ON reprise.cohorts USING btree (check_at) WHERE (check_at IS NOT NULL);
 CREATE INDEX cohorts_gathering ON reprise.cohorts USING btree (route) WHERE (phase = 'gathering'::text);
 CREATE INDEX cohorts_held ON reprise.cohorts USING btree (route, held_at) WHERE (held_at IS NOT NULL);
+CREATE INDEX cohorts_joinable ON reprise.cohorts USING btree (route, joined_at) WHERE (joined_at IS NOT NULL);
 CREATE INDEX cohorts_notify ON reprise.cohorts USING btree (route, notify_at) WHERE (notify_at IS NOT NULL);
 CREATE INDEX duplicates_by_key ON reprise.duplicates USING gin (reprise.key_hashes(keys)) WHERE (keys <> '{}'::text[]);
 CREATE INDEX duplicates_by_message_id ON reprise.duplicates USING btree (hashtext(message_id));
