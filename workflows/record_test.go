@@ -74,7 +74,8 @@ var paths = map[string]path{
 		_, err := j.DB.Exec(j.t.Context(), `update reprise.ledger set due_at = now(); update reprise.cohorts set notify_at = now()`)
 		require.NoError(j.t, err)
 	}},
-	"hold": {spec: parks, paused: true, succeedsAt: 2, state: "succeeded", steer: func(j *journey) {
+	// A held route's messages share a workflow, however few they are.
+	"hold": {spec: parks, paused: true, succeedsAt: 2, state: "finished", steer: func(j *journey) {
 		j.awaitSleep("On hold")
 		j.setPaused(false)
 	}},

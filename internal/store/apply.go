@@ -89,8 +89,29 @@ func change(ctx context.Context, tx pgx.Tx, moves []*move) ([]int64, error) {
 	if err != nil || len(applied) == 0 {
 		return nil, err
 	}
-	_, err = tx.Exec(ctx, notifyCohorts, distinct(column(applied, func(m *move) int64 { return m.from.Cohort })))
-	return column(applied, (*move).id), err
+	var (
+		former  = func(m *move) int64 { return m.from.Cohort }
+		emptied = column(only(applied, (*move).emptiesIdleWorkflow), former)
+		notices pgx.Batch
+	)
+	notices.Queue(notifyCohorts, distinct(column(applied, former)))
+	if len(emptied) > promptClosings {
+		notices.Queue(`update reprise.cohorts set notify_at = now() + random() * $2::interval where id = any($1)`,
+			emptied, time.Duration(len(emptied))*closingGap)
+	}
+	return column(applied, (*move).id), send(ctx, tx, &notices)
+}
+
+// A workflow that has lost its only dead letter has nothing left to do but close. When a change leaves
+// more than promptClosings of them, one is told about every closingGap, so that Temporal has time for the redrive.
+const (
+	promptClosings = 20
+	closingGap     = 100 * time.Millisecond
+)
+
+func (m *move) emptiesIdleWorkflow() bool {
+	return m.from.State == lifecycle.Parked && m.from.Cohort != 0 && m.to.Cohort != m.from.Cohort &&
+		!Owner{WorkflowID: m.from.WorkflowID}.IsShared()
 }
 
 // reopens reports whether the move makes a hand-back unfinished again.

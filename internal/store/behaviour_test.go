@@ -187,3 +187,21 @@ func TestARouteHasABoundedNumberOfCauses(t *testing.T) {
 	require.Equal(t, store.MaxCauses+1, value[int](d, `select count(distinct cause_id) from reprise.ledger`))
 	d.requireCountsMatchRows()
 }
+
+func TestWorkflowsThatABulkRedriveEmptiesAreToldOverTime(t *testing.T) {
+	d := newDatabase(t)
+	ids := d.add("m", 203, parkedAs(route.Exhausted))
+	must(d.Assign(d.ctx, "orders", store.Bucket{}, store.Bucket{},
+		func(cohorts []store.Gathering, _ store.Budget) store.Plan { return store.Plan{Split: cohorts} }))(d)
+	toldLater := func(redriven []int64) int {
+		d.exec(`update reprise.cohorts set phase = 'started', notify_at = null`)
+		cohorts := value[[]int64](d, `select array_agg(cohort) from reprise.ledger where id = any($1)`, redriven)
+		must(d.redrive(named(redriven...), store.JobOptions{}, true))(d)
+		require.Equal(t, len(redriven),
+			value[int](d, `select count(*) from reprise.cohorts where id = any($1) and notify_at < now() + '21 seconds'`, cohorts))
+		return value[int](d, `select count(*) from reprise.cohorts where id = any($1)
+			and notify_at > (select max(changed_at) from reprise.ledger)`, cohorts)
+	}
+	require.Zero(t, toldLater(ids[:3]))
+	require.Greater(t, toldLater(ids[3:]), 190)
+}

@@ -8,7 +8,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -179,6 +181,22 @@ func TestBackupWithRowsInEveryStateRestoresAndFinishes(t *testing.T) {
 	}
 }
 
+// dumpedTime leaves out 1970, which stands for "long ago".
+var dumpedTime = regexp.MustCompile(`2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d`)
+
+// asIfJustMade returns a copy of a dump that was made ten minutes ago. Otherwise its previews and keys would have expired.
+func asIfJustMade(t *testing.T, dump string) string {
+	text := string(succeeds(os.ReadFile(dump))(t))
+	parse := func(at string) time.Time { return succeeds(time.Parse(time.DateTime, at))(t) }
+	// Most times are from the moments in which the dump was made. The others are long before, or are due later.
+	times := slices.Sorted(slices.Values(dumpedTime.FindAllString(text, -1)))
+	age := time.Since(parse(times[len(times)/2])) - 10*time.Minute
+	moved := filepath.Join(t.TempDir(), "dump.sql")
+	text = dumpedTime.ReplaceAllStringFunc(text, func(at string) string { return parse(at).Add(age).Format(time.DateTime) })
+	require.NoError(t, os.WriteFile(moved, []byte(text), 0o600))
+	return moved
+}
+
 // Temporal has never heard of a committed dump's workflows, so this is also the loss of Temporal's data.
 func TestCommittedDumpsMigrateAndFinishWithoutTheirWorkflows(t *testing.T) {
 	t.Parallel()
@@ -187,7 +205,7 @@ func TestCommittedDumpsMigrateAndFinishWithoutTheirWorkflows(t *testing.T) {
 	for _, dump := range dumps {
 		t.Run(filepath.Base(dump), func(t *testing.T) {
 			d := e2e.New(t, stacktest.Shared(t), "")
-			db := restore(t, d, dump)
+			db := restore(t, d, asIfJustMade(t, dump))
 			// The shared server may know these workflows from an earlier run of this test.
 			db.exec(`update reprise.cohorts set workflow_id = workflow_id || gen_random_uuid();
 				update reprise.jobs set workflow_id = workflow_id || gen_random_uuid() where busy`)

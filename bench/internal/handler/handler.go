@@ -111,7 +111,7 @@ func (h *Handler) call(id string, checksum uint32, arrived time.Time) bool {
 	if m.previous != nil && m.previous.calls <= m.previous.failures {
 		h.fault = fmt.Errorf("message %d overtook an earlier one with its key", number)
 	}
-	if m.calls++; m.calls > m.failures+1 {
+	if m.calls++; m.calls-1 > m.failures {
 		return true
 	}
 	if !m.failedAt.IsZero() {

@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"errors"
+	"math"
 	"net"
 	"sync/atomic"
 
@@ -12,6 +13,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/reprise-mq/reprise/bench/internal/handler"
+	"github.com/reprise-mq/reprise/bench/internal/peer"
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
@@ -23,17 +26,43 @@ func actionsInStorm(t *trial) {
 	actions(t, func(s *service, messages []wire.IntakeMessage, _ function) { s.submit(t.name, messages) })
 }
 
+func actionsWhenSteady(t *trial) {
+	actions(t, func(s *service, messages []wire.IntakeMessage, _ function) {
+		t.check(peer.Steadily(t.ctx, len(messages), steadyRoutes*steadyGap, func(i int) error { return s.accept(t.name, messages[i]) }))
+	})
+}
+
 func actions(t *trial, feed func(*service, []wire.IntakeMessage, function)) {
 	messages := t.corpus(kib).Messages()
 	f := t.function(messages, failsTwice)
-	s := t.install(httpRoute(t.name, f, everySecond))
+	t.countActions(httpRoute(t.name, f, everySecond), func(s *service) {
+		feed(s, messages, f)
+		s.drain(t.name, f)
+		t.verify(f)
+	})
+}
+
+// actionsUntilExhausted has as many retries as the default schedule. How long they wait changes no count.
+func actionsUntilExhausted(t *trial) {
+	messages := t.corpus(kib).Messages()
+	f := t.function(messages, handler.Behaviour{Failures: math.MaxInt})
+	t.countActions(httpRoute(t.name, f, everySecond, "parked_wait: 1s"), func(s *service) {
+		s.submit(t.name, messages)
+		t.until(func() bool {
+			_, parked := s.holdings(t.name)
+			return parked == t.messages
+		})
+	})
+}
+
+// countActions records the actions of the workflows that work leads to, until all have completed.
+func (t *trial) countActions(route string, work func(*service)) {
+	s := t.install(route)
 	var m actionMeter
 	s.runner = s.runner.With("TEMPORAL_ADDRESS=" + t.proxyTemporal(m.intercept))
 	s.start("serve")
-	feed(s, messages, f)
-	s.drain(t.name, f)
+	work(s)
 	t.until(func() bool { return m.completed.Load() >= m.started.Load() })
-	t.verify(f)
 	perThousand := func(n int64) float64 { return float64(n) * 1000 / float64(t.messages) }
 	t.record("actions per 1,000 messages", perThousand(m.started.Load()+m.heartbeats.Load()+m.others.Load()), "")
 	t.record("of those, workflow starts", perThousand(m.started.Load()), "")

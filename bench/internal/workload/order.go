@@ -1,10 +1,12 @@
 package workload
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
+	"github.com/reprise-mq/reprise/bench/internal/corpus"
 	"github.com/reprise-mq/reprise/bench/internal/handler"
 	"github.com/reprise-mq/reprise/bench/internal/peer"
 	"github.com/reprise-mq/reprise/bench/internal/report"
@@ -55,6 +57,42 @@ func repriseInOrder(behaviour handler.Behaviour, ordered bool) func(*trial) {
 		f := t.function(messages, behaviour)
 		t.readTopic(t.install(httpRoute(t.name, f, settings...)), f)
 	}
+}
+
+// behindAParkedOne times healthy keys while as many messages again arrive among them, all behind one dead letter.
+// The handler does not know those, so the check fails if one is delivered.
+func behindAParkedOne(t *trial) {
+	const stuckKey = "stuck"
+	both := corpus.Corpus{Seed: t.lab.Seed, Count: 2*t.messages + 1, Size: kib}
+	all := both.Messages()
+	for i, m := range all {
+		m.Properties[rocketmq.ShardingKeyProperty] = stuckKey
+		if i < t.messages {
+			m.Properties[rocketmq.ShardingKeyProperty] = fmt.Sprint("account-", i%orderKeys)
+		}
+	}
+	healthy, stuck, blocker := all[:t.messages], all[t.messages:], all[len(all)-1]
+	topic := t.fill(topicContent{both, true}, func(sender *rocketmq.Sender, topic string) {
+		t.concurrently(producers, t.messages, func(i int) error {
+			return errors.Join(t.send(sender, topic, healthy[i]), t.send(sender, topic, stuck[i]))
+		})
+	})
+	f := t.function(healthy, succeeds)
+	s := t.install(httpRoute(t.name, f, parkAtOnce))
+	stop := s.start("serve")
+	t.check(s.accept(t.name, blocker))
+	stop()
+
+	s = t.install(httpRoute(t.name, f, parkAtOnce, t.consume(topic)))
+	took := t.clock(func() {
+		s.start("serve")
+		t.await(f)
+	})
+	t.until(func() bool {
+		return ask[int](t, `select coalesce(sum(n), 0)::bigint from reprise.route_counts where state = 'blocked'`) == t.messages
+	})
+	t.verify(f)
+	t.recordRate("the other keys' rate", took.from(f.FirstCall()))
 }
 
 func orderlyConsumer(behaviour handler.Behaviour) func(*trial) {

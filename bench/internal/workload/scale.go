@@ -20,8 +20,6 @@ import (
 	"github.com/reprise-mq/reprise/internal/wire"
 )
 
-// How much may grow when the tables grow tenfold, and the memory that a process may use.
-
 const pageCalls, pageSize = 41, 50
 
 // heap is a route that only collects messages, waiting or parked.
