@@ -20,7 +20,7 @@ var languages = map[string]phrases{
 		surge: "Route %s has parked %d messages in the last %s",
 		expired: "Route %s has parked %d hand-backs again, because the broker no longer has them " +
 			"and their group had not read them. Start the group's consumers, and redrive them",
-		blocked: "Route %s has %d messages blocked behind the dead letters of %d order keys. " +
+		blocked: "Route %s has %d messages blocked behind dead letters (order keys: %d). " +
 			"They go on once those are redriven or discarded",
 		backlog: "Route %s has a growing backlog: from %d to %d waiting in %s",
 		database: "Reprise cannot write to Postgres, so nothing " +

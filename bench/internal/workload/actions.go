@@ -42,11 +42,12 @@ func actions(t *trial, feed func(*service, []wire.IntakeMessage, function)) {
 	})
 }
 
-// actionsUntilExhausted has as many retries as the default schedule. How long they wait changes no count.
+// actionsUntilExhausted has as many retries as the default schedule. Like those, each
+// waits for long enough to be written to the search attributes.
 func actionsUntilExhausted(t *trial) {
 	messages := t.corpus(kib).Messages()
 	f := t.function(messages, handler.Behaviour{Failures: math.MaxInt})
-	t.countActions(httpRoute(t.name, f, everySecond, "parked_wait: 1s"), func(s *service) {
+	t.countActions(httpRoute(t.name, f, "retry: {schedule: 3500ms, max_retries: 16}", "parked_wait: 4s"), func(s *service) {
 		s.submit(t.name, messages)
 		t.until(func() bool {
 			_, parked := s.holdings(t.name)

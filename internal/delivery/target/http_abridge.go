@@ -20,8 +20,17 @@ func NeedsRecord(to Target, m *reprise.Message) bool {
 	if !isHTTP {
 		return false
 	}
-	head, err := t.heads.appendDelivery(slices.Clone(t.heads.start), &Delivery{Message: m})
-	return err == nil && len(t.heads.appendMessage(nil, m)) > t.heads.room(head)
+	buffer := headBuffers.Get().(*[headBufferSize]byte)
+	defer headBuffers.Put(buffer)
+	size := len(t.heads.appendMessage(buffer[:0], m))
+	if size <= leastRoom {
+		return false
+	}
+	head, err := t.heads.appendDelivery(append(buffer[:0], t.heads.start...), &Delivery{Message: m})
+	if t.credentials != nil {
+		size += t.credentials.headerBytes()
+	}
+	return err == nil && size > t.heads.room(head)
 }
 
 // abridge returns as much of m as fits in room bytes of headers, and counts what it left out. A value goes

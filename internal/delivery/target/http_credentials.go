@@ -86,6 +86,18 @@ func (c *credentials) get(ctx context.Context) (*issued, error) {
 	return latest, nil
 }
 
+// headerBytes is what to allow for the headers of the next credential, which may not have been issued yet.
+func (c *credentials) headerBytes() int {
+	const usual, besidesSecrets = 4 << 10, 1 << 10
+	size := besidesSecrets
+	if latest := c.latest.Load(); latest != nil {
+		for _, secret := range latest.Secrets {
+			size += len(secret)
+		}
+	}
+	return max(size, usual)
+}
+
 // awsRefusal matches the X-Amzn-Errortype of a 403 that is about the signature or its owner, and so not about the message.
 var awsRefusal = regexp.MustCompile(
 	`^(ExpiredToken|UnrecognizedClient|InvalidClientTokenId|InvalidSignature|IncompleteSignature|MissingAuthenticationToken|AccessDenied)`)

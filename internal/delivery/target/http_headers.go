@@ -108,8 +108,11 @@ func (w *headWriter) write(to []byte, d *Delivery, proof http.Header) ([]byte, e
 	return append(head, "\r\n"...), nil
 }
 
-// room is what the message's own headers may add to head. Long configured headers cannot crowd them out.
-func (w *headWriter) room(head []byte) int { return max(w.limit-len(head), 1<<10) }
+// leastRoom keeps long configured headers from crowding out the message's own.
+const leastRoom = 1 << 10
+
+// room is what the message's own headers may add to head.
+func (w *headWriter) room(head []byte) int { return max(w.limit-len(head), leastRoom) }
 
 // appendDelivery adds the headers whose size does not depend on the producer.
 func (w *headWriter) appendDelivery(head []byte, d *Delivery) ([]byte, error) {

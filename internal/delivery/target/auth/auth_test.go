@@ -57,6 +57,22 @@ func accepting(t *testing.T, token *atomic.Value) string {
 	})
 }
 
+func TestAMessageThatATokenCrowdsOutOfTheHeadersIsStoredFirst(t *testing.T) {
+	t.Parallel()
+	var omitted atomic.Value
+	address := serve(t, func(_ http.ResponseWriter, r *http.Request) { omitted.Store(r.Header.Get("Reprise-Omitted")) })
+	path := filepath.Join(t.TempDir(), "token")
+	require.NoError(t, os.WriteFile(path, []byte(strings.Repeat("t", 3000)), 0o600))
+	to, err := target.NewHTTP(target.HTTPConfig{URL: address, Auth: auth.TokenFile(path)}, route.Spec{})
+	require.NoError(t, err)
+	for size, want := range map[int]string{2000: "", 5000: "properties=1"} {
+		m := &reprise.Message{ID: "m", Properties: map[string]string{"note": strings.Repeat("n", size)}}
+		require.Equal(t, want != "", target.NeedsRecord(to, m), size)
+		require.NoError(t, to.Deliver(t.Context(), &target.Delivery{Message: m}))
+		require.Equal(t, want, omitted.Load())
+	}
+}
+
 func TestATokenFileIsReadAgain(t *testing.T) {
 	t.Parallel()
 	var valid atomic.Value

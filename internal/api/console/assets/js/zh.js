@@ -330,7 +330,7 @@ export const phrases = {
   "Order key": "顺序键",
   "Policy": "重试策略",
   "custom": "自定义",
-  "{0}, {1} retries": "{0}，重试 {1} 次",
+  "{0}, retries: {1}": "{0}，重试 {1} 次",
   "Sent": "发送时间",
   "Received": "接收时间",
   "Redrives": "重投次数",

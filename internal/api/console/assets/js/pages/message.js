@@ -79,7 +79,7 @@ function details(m) {
     [t`Keys`, m.keys?.length && m.keys.map((key) => h("div", null, like("key", key)))],
     [t`Order key`, m.order_key && h("code", null, m.order_key)],
     [t`Cause`, like("cause", m.cause)],
-    [t`Policy`, t`${m.policy || t`custom`}, ${m.max_retries} retries`],
+    [t`Policy`, t`${m.policy || t`custom`}, retries: ${m.max_retries}`],
     [t`Next attempt`, inFlight(m) && nextAttempt(m)],
     [t`Sent`, at(m.born_at)],
     [t`Received`, at(m.received_at)],
