@@ -53,9 +53,9 @@ func deploy(t *testing.T, timeout time.Duration) (*enginetest.Engine, *lambdates
 }
 
 func TestInvocationsStopInTimeAndTheNextGoesOn(t *testing.T) {
-	// Each invocation has 5 seconds at most to begin attempts, and the backlog takes 7.5.
-	const messages = 150
-	e, function := deploy(t, routeTimeout+16*time.Second)
+	// Each invocation has 11 seconds at most to begin attempts, and the backlog takes 13.
+	const messages = 260
+	e, function := deploy(t, routeTimeout+22*time.Second)
 	require.Equal(t, "null", function.Invoke())
 	first := function.PID()
 
