@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,8 +28,8 @@ import (
 func TestTwoMasters(t *testing.T) {
 	t.Parallel()
 	b, stack := privateBroker(t, "5", "--second-master", "--slave")
+	t.Run("a topic that is unlisted for a moment stays on its master", func(t *testing.T) { unlistedTopic(t, b, stack) })
 	b.configure(t, "autoCreateTopicEnable=false")
-	const deleteRoute = 216
 	b.OperateOn(t, stack.NameServer, remoting.Command{Code: deleteRoute, Fields: remoting.Fields{"topic": "TBW102"}})
 
 	t.Run("an account with only SUB consumes", func(t *testing.T) { subscriberOnly(t, b) })
@@ -38,6 +39,38 @@ func TestTwoMasters(t *testing.T) {
 	t.Run("a master that begins to hang fails only what it was already sent", func(t *testing.T) { hangMidway(t, b, stack) })
 	t.Run("queues are split as Java splits them while a slave stands in", func(t *testing.T) { splitBesideSlave(t, b, stack) })
 	t.Run("losing the only master with a topic is an outage", func(t *testing.T) { lostMaster(t, b, stack) })
+}
+
+// deleteRoute has a name server forget a topic, until its brokers register again.
+const deleteRoute = 216
+
+// unlistedTopic is what a sender sees as a master comes back: the name server lists it, but not yet its topics.
+func unlistedTopic(t *testing.T, b broker, stack *stacktest.Stack) {
+	brokers, err := b.Admin.Brokers(t.Context())
+	require.NoError(t, err)
+	topic := stacktest.Name(t, "topic")
+	require.NoError(t, b.Admin.SetPlacement(t.Context(), topic,
+		rocketmq.Placement{Broker: brokers[0], Readable: true, Writable: true, ReadQueues: 8, WriteQueues: 8}))
+	sendWithEachKey := func() {
+		for _, key := range strings.Split("abcdefghijklmnop", "") {
+			m := brokertest.Order(topic)
+			m.Properties = map[string]string{rocketmq.ShardingKeyProperty: key}
+			require.NoError(t, b.Send(t.Context(), m))
+		}
+	}
+	require.Eventually(t, func() bool {
+		_, err := b.Admin.Placements(t.Context(), topic)
+		return err == nil
+	}, patience, tick)
+	sendWithEachKey()
+	time.Sleep(10 * time.Second) // until the sender looks the topic up again
+	b.OperateOn(t, stack.NameServer, remoting.Command{Code: deleteRoute, Fields: remoting.Fields{"topic": topic}})
+	for range 10 {
+		sendWithEachKey()
+		time.Sleep(100 * time.Millisecond)
+		placements, _ := b.Admin.Placements(t.Context(), topic) // It may still be unlisted.
+		require.False(t, slices.ContainsFunc(placements, func(p rocketmq.Placement) bool { return p.Broker.Name != brokers[0].Name }))
+	}
 }
 
 // requireOutage has a hand-back, a republish and a producer's send meet an outage.

@@ -92,6 +92,9 @@ func (r *routes) refresh(ctx context.Context, topic string) ([]Placement, error)
 
 // forMissing is for a topic that the name servers do not list. It reports an outage if a broker that had the topic
 // is gone. Otherwise it returns the brokers that would create the topic, or missing if there are none.
+//
+// A topic that was seen before stays on its brokers. One that comes back is listed a moment before its topics,
+// and creating the topic on another would then move sharding keys to other queues.
 func (r *routes) forMissing(ctx context.Context, topic string, missing error) ([]Placement, error) {
 	if known := r.get(topic).brokers; known != nil {
 		running, err := r.client.brokers(ctx)
@@ -111,10 +114,23 @@ func (r *routes) forMissing(ctx context.Context, topic string, missing error) ([
 	if err != nil {
 		return nil, missing
 	}
-	for i := range template {
-		template[i].WriteQueues = min(template[i].WriteQueues, autoCreateQueues)
+	var creators []Placement
+	had := r.get(topic).forKeys
+	for _, p := range template {
+		switch i := slices.IndexFunc(had, func(old Placement) bool { return old.Broker.Name == p.Broker.Name }); {
+		case len(had) == 0:
+			p.WriteQueues = min(p.WriteQueues, autoCreateQueues)
+		case i >= 0:
+			p.WriteQueues = had[i].WriteQueues
+		default:
+			continue
+		}
+		creators = append(creators, p)
 	}
-	return template, nil
+	if len(creators) == 0 {
+		return nil, missing
+	}
+	return creators, nil
 }
 
 // expire has the next send look the topic up again.
